@@ -1,0 +1,1 @@
+"""What people touch: HTTP routes, the command line, the console, settings and wiring."""

@@ -1,0 +1,66 @@
+"""Settings, from the environment or `.env`."""
+
+from pathlib import Path
+
+from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from engine.errors import NextbuyError
+from engine.events import DEFAULT_BEHAVIORS, Behaviors
+
+
+class Settings(BaseSettings):
+    """Each field is set as NEXTBUY_ and its name in capitals. docs/settings.md explains them."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="NEXTBUY_", env_file=".env", extra="ignore", env_ignore_empty=True
+    )
+
+    data_dir: Path = Path("nextbuy-data")
+    database_url: str | None = None
+    redis_url: str | None = None
+    model_url: str | None = None
+    behaviors: str = ",".join(DEFAULT_BEHAVIORS)
+    api_key: SecretStr | None = None
+
+    admit_unlisted: bool = False
+    cache_mb: int = Field(96, ge=1)
+    cors_origins: str = ""
+    token_requests_per_minute: int = Field(300, ge=1)
+    max_requests_in_flight: int = Field(512, ge=1)
+    auto_migrate: bool = True
+    log_level: str = "info"
+
+    text_encoder: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    train_memory_gb: float = Field(8, gt=0)
+    train_schedule: str = "0 2 * * *"
+    train_timezone: str = "UTC"
+    train_in_server: bool | None = None
+    keep_models: int = Field(5, ge=2)
+    retention_days: int | None = Field(None, ge=1)
+
+    @field_validator("behaviors")
+    @classmethod
+    def _is_a_chain(cls, names: str) -> str:
+        return ",".join(Behaviors(tuple(name.strip() for name in names.split(","))).names)
+
+    @property
+    def chain(self) -> Behaviors:
+        return Behaviors(tuple(self.behaviors.split(",")))
+
+    @property
+    def database_location(self) -> str:
+        return self.database_url or f"sqlite:///{self.data_dir.resolve() / 'nextbuy.db'}"
+
+    @property
+    def models_location(self) -> str:
+        return self.model_url or str(self.data_dir.resolve() / "models")
+
+
+def load_settings() -> Settings:
+    """Read the settings, or say which one is wrong."""
+    try:
+        return Settings()
+    except ValidationError as error:
+        faults = (f"NEXTBUY_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors())
+        raise NextbuyError("Fix this setting. " + "; ".join(faults)) from None

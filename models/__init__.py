@@ -1,0 +1,1 @@
+"""The maths, in torch. No SQL, no HTTP."""

@@ -1,0 +1,1 @@
+"""What is kept: the event log, the catalogue, cached state and models."""

@@ -1,0 +1,1 @@
+"""Impressions, their daily sums, and experiments."""
