@@ -1,0 +1,1 @@
+"""A generated shop, for `nextbuy demo`, the tests and the benchmarks."""
