@@ -1,12 +1,19 @@
 """Settings, from the environment or `.env`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+from zoneinfo import ZoneInfo
 
+from croniter import croniter
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from engine.errors import NextbuyError
 from engine.events import DEFAULT_BEHAVIORS, Behaviors
+
+if TYPE_CHECKING:
+    from store.database import Database
+    from store.registry import Registry
 
 
 class Settings(BaseSettings):
@@ -29,20 +36,36 @@ class Settings(BaseSettings):
     token_requests_per_minute: int = Field(300, ge=1)
     max_requests_in_flight: int = Field(512, ge=1)
     auto_migrate: bool = True
-    log_level: str = "info"
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["auto", "json", "text"] = "auto"
 
     text_encoder: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     train_memory_gb: float = Field(8, gt=0)
     train_schedule: str = "0 2 * * *"
-    train_timezone: str = "UTC"
+    train_timezone: ZoneInfo = ZoneInfo("UTC")
     train_in_server: bool | None = None
     keep_models: int = Field(5, ge=2)
     retention_days: int | None = Field(None, ge=1)
+    erase_after_hours: float = Field(24, ge=0)
 
     @field_validator("behaviors")
     @classmethod
     def _is_a_chain(cls, names: str) -> str:
         return ",".join(Behaviors(tuple(name.strip() for name in names.split(","))).names)
+
+    @field_validator("log_level", mode="before")
+    @classmethod
+    def _in_any_case(cls, level: str) -> str:
+        return level.lower()
+
+    @field_validator("train_schedule")
+    @classmethod
+    def _is_cron(cls, schedule: str) -> str:
+        try:
+            croniter(schedule).get_next()
+        except ValueError:
+            raise ValueError('give a cron expression, such as "0 2 * * *" for 02:00 every day') from None
+        return schedule
 
     @property
     def chain(self) -> Behaviors:
@@ -55,6 +78,11 @@ class Settings(BaseSettings):
     @property
     def models_location(self) -> str:
         return self.model_url or str(self.data_dir.resolve() / "models")
+
+    def registry(self, database: "Database") -> "Registry":
+        from store.registry import Registry  # loads the engine, which most commands do without
+
+        return Registry(database, self.models_location, self.data_dir.resolve() / "cache")
 
 
 def load_settings() -> Settings:
