@@ -1,5 +1,6 @@
 """Settings, from the environment or `.env`."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 from zoneinfo import ZoneInfo
@@ -44,6 +45,7 @@ class Settings(BaseSettings):
     train_schedule: str = "0 2 * * *"
     train_timezone: ZoneInfo = ZoneInfo("UTC")
     train_in_server: bool | None = None
+    train_timeout_hours: float = Field(12, gt=0)
     keep_models: int = Field(5, ge=2)
     retention_days: int | None = Field(None, ge=1)
     erase_after_hours: float = Field(24, ge=0)
@@ -79,6 +81,19 @@ class Settings(BaseSettings):
     def models_location(self) -> str:
         return self.model_url or str(self.data_dir.resolve() / "models")
 
+    @property
+    def trains_in_server(self) -> bool:
+        is_embedded = self.database_location.startswith("sqlite")
+        return is_embedded if self.train_in_server is None else self.train_in_server
+
+    def environment(self) -> dict[str, str]:
+        """The variables that give a child process these settings."""
+        return {
+            f"NEXTBUY_{name.upper()}": value.get_secret_value() if isinstance(value, SecretStr) else str(value)
+            for name, value in self
+            if value is not None
+        }
+
     def registry(self, database: "Database") -> "Registry":
         from store.registry import Registry  # loads the engine, which most commands do without
 
@@ -88,7 +103,7 @@ class Settings(BaseSettings):
 def load_settings() -> Settings:
     """Read the settings, or say which one is wrong."""
     try:
-        return Settings()
+        return Settings(_secrets_dir=os.environ.get("NEXTBUY_SECRETS_DIR") or None)
     except ValidationError as error:
         faults = (f"NEXTBUY_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors())
         raise NextbuyError("Fix this setting. " + "; ".join(faults)) from None
