@@ -1,10 +1,12 @@
 """What a serving process counts. Every label comes from a fixed set, never from a request's text."""
 
+import os
 from collections.abc import Iterable
 from functools import cache
 from typing import Literal
 
-from prometheus_client import CollectorRegistry, Counter, Histogram
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric
+from prometheus_client.multiprocess import MultiProcessCollector
 
 METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"})
 LATENCY_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 2.5)
@@ -54,3 +56,12 @@ def count_answer(shelf: str, fallback: bool, degraded: bool = False) -> None:
 
 def count_cache(source: Literal["memory", "redis", "sql"]) -> None:
     _lookups_of(source).inc()
+
+
+def collect() -> Iterable[Metric]:
+    """The counts of this process or, if it is one of several workers, of them all, past ones included."""
+    if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
+        return counted.collect()
+    summed = CollectorRegistry()
+    MultiProcessCollector(summed)  # type: ignore[no-untyped-call]
+    return summed.collect()

@@ -89,7 +89,9 @@ class Settings(BaseSettings):
     def environment(self) -> dict[str, str]:
         """The variables that give a child process these settings."""
         return {
-            f"NEXTBUY_{name.upper()}": value.get_secret_value() if isinstance(value, SecretStr) else str(value)
+            f"NEXTBUY_{name.upper()}": value.get_secret_value()
+            if isinstance(value, SecretStr)
+            else str(value)
             for name, value in self
             if value is not None
         }

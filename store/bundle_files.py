@@ -14,7 +14,7 @@ from fsspec.implementations.local import LocalFileSystem
 from engine.errors import NextbuyError
 
 DOWNLOAD_PREFIX = ".download-"
-DOWNLOAD_SECONDS = 3600  # a download this old was interrupted
+DOWNLOAD_SECONDS = 1800  # a download this old was interrupted
 
 
 class StorageError(NextbuyError):

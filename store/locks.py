@@ -19,6 +19,7 @@ class Lock(IntEnum):
     TRAINING = 2
     RUN_QUEUE = 3
     WORKER = 4
+    RETENTION = 5
 
 
 def lock_until_commit(connection: sa.Connection, lock: Lock) -> None:

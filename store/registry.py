@@ -12,11 +12,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import orjson
 import sqlalchemy as sa
 
-from engine.bundle import USER_FILE, Bundle, BundleError, Manifest
+from engine.bundle import MANIFEST_FILE, USER_FILE, Bundle, BundleError, Manifest
 from engine.errors import NextbuyError
 from engine.events import now
+from store.behaviors import recorded_behaviors
 from store.bundle_files import BundleFiles, StorageError
 from store.database import Database
 from store.journal import Change, announce
@@ -60,6 +62,11 @@ class ModelRecord:
     @cached_property
     def manifest(self) -> Manifest:
         return Manifest.model_validate_json(self.manifest_json)
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """The training report, which can be read whatever the bundle's format."""
+        return dict(orjson.loads(self.manifest_json).get("report", {}))
 
 
 class Registry:
@@ -125,12 +132,16 @@ class Registry:
         finally:
             self.sweep_scratch()
 
+    def has_leftovers(self) -> bool:
+        """Whether a training is under way, or was killed before it could clean up."""
+        return self._scratch_dir.exists() or bool(self._records(models.c.state == ModelState.UPLOADING))
+
     def sweep_scratch(self) -> None:
         shutil.rmtree(self._scratch_dir, ignore_errors=True)
 
     def publish(self, folder: Path, *, refusal: str | None) -> ModelRecord:
         """Store a bundle and make it live unless a pin holds; or only record why it was refused."""
-        manifest = Manifest.model_validate_json((folder / "manifest.json").read_bytes())
+        manifest = Manifest.model_validate_json((folder / MANIFEST_FILE).read_bytes())
         self.discard_uploads()
         self._add(manifest, refusal)
         if refusal is None:
@@ -151,7 +162,7 @@ class Registry:
 
     def promote(self, version: str) -> ModelRecord:
         """Make a kept model live, and release any pin."""
-        self.load(version)
+        self._require_servable(version)
         with self._changing() as connection:
             _make_live(connection, version, pinned=False, remember_predecessor=True)
         return self.get(version)
@@ -163,7 +174,7 @@ class Registry:
             if live is None or live.predecessor is None:
                 raise ModelStateError("There is no earlier model. `nextbuy models list` shows the versions.")
             version = live.predecessor
-        self.load(version)
+        self._require_servable(version)
         with self._changing() as connection:
             _make_live(connection, version, pinned=True, remember_predecessor=False)
         return self.get(version)
@@ -203,6 +214,14 @@ class Registry:
         for record in kept:
             if record.users_erased:
                 self.files.drop_copied_file(record.version, USER_FILE)
+
+    def _require_servable(self, version: str) -> None:
+        trained_on = ",".join(self.load(version).manifest.behaviors)
+        with self.database.read() as connection:
+            if recorded_behaviors(connection) not in (None, trained_on):
+                raise ModelStateError(
+                    f"The model {version} knows other behaviors ({trained_on}). Train again."
+                )
 
     @contextmanager
     def _changing(self) -> Iterator[sa.Connection]:

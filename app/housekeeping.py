@@ -1,0 +1,66 @@
+"""Removes what is no longer wanted: old bundles, deleted users' embeddings, and expired events."""
+
+import logging
+
+import sqlalchemy as sa
+from store.retention import expire_events
+
+from app.settings import Settings
+from engine.events import DAY, HOUR, MINUTE, now
+from store.database import Database
+from store.facts import read_fact, write_fact
+from store.locks import Lock, try_lock
+from store.registry import Registry
+from store.schema.log import fences
+
+log = logging.getLogger(__name__)
+
+EXPIRED_FACT = "events_expired_at"
+CLOCK_MARGIN = MINUTE  # a deletion commits after its moment, and on another machine than training
+
+
+def tidy_models(settings: Settings, registry: Registry) -> None:
+    """Every server and worker does this, because each has copies of its own."""
+    try:
+        erase_deleted_users(settings, registry)
+        prune_models(registry, settings.keep_models)
+        if registry.has_leftovers():
+            with try_lock(registry.database, Lock.TRAINING) as held:
+                if held:
+                    registry.sweep_scratch()
+                    registry.discard_uploads()
+    finally:
+        registry.tidy_cache()
+
+
+def prune_models(registry: Registry, keep: int) -> list[str]:
+    """Remove old bundles, and return their versions."""
+    versions = registry.prune(keep)
+    if versions:
+        log.info("Pruned old models", extra={"versions": versions})
+    return versions
+
+
+def erase_deleted_users(settings: Settings, registry: Registry) -> None:
+    """The wait lets the next training replace the live model, so that other users keep their embeddings."""
+    overdue = fences.c.at <= now() - int(settings.erase_after_hours * HOUR)
+    with registry.database.read() as connection:
+        deleted_at = connection.scalar(
+            sa.select(sa.func.max(fences.c.at)).where(fences.c.account_id.is_(None), overdue)
+        )
+    if deleted_at is not None and (versions := registry.erase_users(deleted_at + CLOCK_MARGIN)):
+        log.info("Erased user embeddings", extra={"versions": versions})
+
+
+def apply_retention(settings: Settings, database: Database) -> None:
+    """Delete events older than the retention period, once a day among all workers."""
+    if settings.retention_days is None:
+        return
+    with try_lock(database, Lock.RETENTION) as held:
+        with database.read() as connection:
+            is_due = int(read_fact(connection, EXPIRED_FACT) or 0) <= now() - DAY
+        if held and is_due:
+            count = expire_events(database, settings.chain, now() - settings.retention_days * DAY)
+            with database.write() as connection:
+                write_fact(database, connection, EXPIRED_FACT, str(now()))
+            log.info("Deleted expired events", extra={"count": count})

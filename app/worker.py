@@ -1,0 +1,78 @@
+"""The jobs that run beside serving, each in a thread that outlives any fault of the database or storage."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import sqlalchemy as sa
+
+from app.housekeeping import apply_retention, tidy_models
+from app.settings import Settings
+from app.trainer import Trainer
+from engine.errors import NextbuyError
+from store.database import Database
+
+log = logging.getLogger(__name__)
+
+QUEUE_SECONDS = 1
+TIDY_SECONDS = 30
+RETENTION_SECONDS = 600
+STOP_SECONDS = 5
+
+
+@contextmanager
+def background_jobs(
+    settings: Settings, database: Database, *, trains: bool, grace: float = 0
+) -> Iterator[None]:
+    """Keep the models tidy during the block. If `trains`, also retrain and apply retention."""
+    stop = threading.Event()
+    registry = settings.registry(database)
+    jobs: dict[str, tuple[Callable[[], None], float]] = {
+        "tidying": (partial(tidy_models, settings, registry), TIDY_SECONDS)
+    }
+    if trains:
+        jobs["training"] = (Trainer(settings, registry, stop, grace).step, QUEUE_SECONDS)
+        jobs["retention"] = (partial(apply_retention, settings, database), RETENTION_SECONDS)
+    threads = [
+        threading.Thread(target=_repeat, args=(name, job, seconds, stop), name=name, daemon=True)
+        for name, (job, seconds) in jobs.items()
+    ]
+    for thread in threads:
+        thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        deadline = time.monotonic() + STOP_SECONDS
+        for thread in threads:
+            thread.join(max(0, deadline - time.monotonic()))
+
+
+def _repeat(name: str, job: Callable[[], None], seconds: float, stop: threading.Event) -> None:
+    is_failing = False
+    while not stop.is_set():
+        try:
+            job()
+        except Exception as error:
+            if not is_failing:
+                log.warning(
+                    "A job failed, and will be retried",
+                    extra={"job": name, "cause": _cause(error)},
+                    exc_info=True,
+                )
+            is_failing = True
+        else:
+            if is_failing:
+                log.info("A job works again", extra={"job": name})
+            is_failing = False
+        stop.wait(seconds)
+
+
+def _cause(error: Exception) -> str | None:
+    """Only messages that cannot quote a shop's data are logged."""
+    if isinstance(error, sa.exc.OperationalError):
+        return str(error.orig)
+    return str(error) if isinstance(error, NextbuyError | OSError) else None

@@ -1,0 +1,65 @@
+"""When to train. Every answer comes from the database, so any worker gives the same one after any restart."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import takewhile
+from zoneinfo import ZoneInfo
+
+import sqlalchemy as sa
+from croniter import croniter
+
+from engine.events import MINUTE, SECOND
+from store.database import Database
+from store.journal import Change, head_position
+from store.registry import ModelRecord
+from store.runs import Cause, RunRecord, RunStatus, latest_run, recent_runs
+from store.schema.log import changes
+
+RETRY_DELAYS = (MINUTE, 15 * MINUTE, 120 * MINUTE)  # after these, the schedule tries again
+NOT_TRAINING_DATA = (Change.KEYS, Change.MODEL, Change.EXPERIMENT)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A cron expression in a time zone."""
+
+    cron: str
+    zone: ZoneInfo
+
+    def after(self, moment: int) -> int:
+        """The first scheduled moment that is later than this one."""
+        start = datetime.fromtimestamp(moment // SECOND, self.zone)
+        return int(croniter(self.cron, start).get_next(float)) * SECOND
+
+
+def due_cause(database: Database, schedule: Schedule, live: ModelRecord | None, moment: int) -> Cause | None:
+    """Why a run is due at this moment, if one is. However many were missed, one makes up for them."""
+    runs = recent_runs(database, len(RETRY_DELAYS) + 1)
+    if live is None and not (runs and runs[0].status in (RunStatus.FAILED, RunStatus.REFUSED)):
+        return Cause.FIRST_MODEL
+    starts = [run.started_at or run.queued_at for run in runs[:1]] + ([live.created_at] if live else [])
+    if schedule.after(starts[0]) <= moment:
+        return Cause.SCHEDULE
+    # A person who ran `nextbuy train` saw it fail, and may have stopped it on purpose.
+    if runs and (live is None or runs[0].cause != Cause.COMMAND) and _retry_is_due(runs, moment):
+        return Cause.RETRY
+    return None
+
+
+def data_changed(database: Database) -> bool:
+    """Whether events, the catalogue or the set of users changed since the last run that reached the gate."""
+    judged = latest_run(database, RunStatus.PUBLISHED, RunStatus.REFUSED)
+    if judged is None or judged.position is None:
+        return True
+    with database.read() as connection:
+        head = head_position(connection)
+        since = changes.c.position.between(judged.position + 1, head)
+        others = sa.select(sa.func.count()).where(since, changes.c.kind.in_(NOT_TRAINING_DATA))
+        return head - judged.position > connection.execute(others).scalar_one()
+
+
+def _retry_is_due(runs: list[RunRecord], moment: int) -> bool:
+    failures = len(list(takewhile(lambda run: run.status == RunStatus.FAILED, runs)))
+    if not 0 < failures <= len(RETRY_DELAYS):
+        return False
+    return (runs[0].finished_at or 0) + RETRY_DELAYS[failures - 1] <= moment
