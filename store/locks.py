@@ -20,6 +20,7 @@ class Lock(IntEnum):
     RUN_QUEUE = 3
     WORKER = 4
     RETENTION = 5
+    IMPORT = 6
 
 
 def lock_until_commit(connection: sa.Connection, lock: Lock) -> None:

@@ -9,6 +9,13 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "absent_items",
+        sa.Column("item_id", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("left_in", sa.BigInteger(), nullable=False),
+        sa.Column("returned_in", sa.BigInteger(), nullable=True),
+        sa.PrimaryKeyConstraint("item_id"),
+    )
+    op.create_table(
         "api_keys",
         sa.Column("key_id", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.Column("digest", sa.LargeBinary(), nullable=False),
@@ -38,6 +45,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("digest"),
     )
     op.create_table(
+        "event_counts",
+        sa.Column("block", sa.BigInteger(), nullable=False),
+        sa.Column("day", sa.Integer(), nullable=False),
+        sa.Column("event", sa.Text(), nullable=False),
+        sa.Column("events", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("block", "day", "event"),
+    )
+    op.create_table(
         "events",
         sa.Column(
             "id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=False, nullable=False
@@ -58,6 +73,26 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_events_user_id_identity"), "events", ["user_id", "identity"], unique=True)
     op.create_table(
+        "experiments",
+        sa.Column("name", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("variants", sa.JSON(), nullable=False),
+        sa.Column("share", sa.Double(), nullable=False),
+        sa.Column("started_at", sa.BigInteger(), nullable=False),
+        sa.Column("stopped_at", sa.BigInteger(), nullable=True),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
+        "exposures",
+        sa.Column("user_id", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("experiment", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("variant", sa.Integer(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.Column("purchases", sa.Integer(), nullable=False),
+        sa.Column("revenue", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("user_id", "experiment"),
+    )
+    op.create_index(op.f("ix_exposures_experiment"), "exposures", ["experiment"], unique=False)
+    op.create_table(
         "facts",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("value", sa.Text(), nullable=False),
@@ -73,6 +108,18 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("user_digest", "at"),
     )
     op.create_index(op.f("ix_fences_account_id"), "fences", ["account_id"], unique=False)
+    op.create_table(
+        "imports",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("files", sa.JSON(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("started_at", sa.BigInteger(), nullable=False),
+        sa.Column("written", sa.BigInteger(), nullable=False),
+        sa.Column("first_id", sa.BigInteger(), nullable=True),
+        sa.Column("last_id", sa.BigInteger(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
     op.create_table(
         "items",
         sa.Column("item_id", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
@@ -112,6 +159,46 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("version"),
     )
     op.create_table(
+        "replaced_items",
+        sa.Column("import_id", sa.BigInteger(), nullable=False),
+        sa.Column("item_id", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("before", sa.Text(), nullable=True),
+        sa.Column("after", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("import_id", "item_id"),
+    )
+    op.create_table(
+        "series_credits",
+        sa.Column("series", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("clicked", sa.BigInteger(), nullable=False),
+        sa.Column("converted", sa.BigInteger(), nullable=False),
+        sa.Column("purchases", sa.BigInteger(), nullable=False),
+        sa.Column("revenue", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("series"),
+    )
+    op.create_table(
+        "served_lists",
+        sa.Column("series", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("day", sa.Integer(), nullable=False),
+        sa.Column("shelf", sa.Text(), nullable=False),
+        sa.Column("model_version", sa.Text(), nullable=True),
+        sa.Column("lists", sa.BigInteger(), nullable=False),
+        sa.Column("fallbacks", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("series"),
+    )
+    op.create_index(op.f("ix_served_lists_day"), "served_lists", ["day"], unique=False)
+    op.create_table(
+        "stale_blocks",
+        sa.Column("block", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("mark", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("block"),
+    )
+    op.create_table(
+        "stale_users",
+        sa.Column("user_id", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("mark", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("user_id"),
+    )
+    op.create_table(
         "training_runs",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("cause", sa.Text(), nullable=False),
@@ -130,5 +217,15 @@ def upgrade() -> None:
         sa.Column("position", sa.BigInteger(), nullable=False),
         sa.Column("trends", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "user_credits",
+        sa.Column("user_id", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("series", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("clicked", sa.BigInteger(), nullable=False),
+        sa.Column("converted", sa.BigInteger(), nullable=False),
+        sa.Column("purchases", sa.BigInteger(), nullable=False),
+        sa.Column("revenue", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("user_id", "series"),
     )
     op.execute("INSERT INTO log_head (id, position) VALUES (1, 0)")
