@@ -1,0 +1,126 @@
+"""A shopper's events, bounded and in one order however they arrived, and their summary by product."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.arrays import Slots, kernel
+from engine.events import ABSENT_CODE, REFUND_CODE, REMOVE_CODE, Behaviors
+
+# [events, 3], oldest first.
+Events = NDArray[np.int64]
+SLOT, CODE, AT = range(3)
+NO_EVENTS: Events = np.empty((0, 3), np.int64)
+
+VERBATIM_EVENTS = 512
+ITEM_LIMIT = 10_000
+# The models read this many of a shopper's products, the newest, in training and in serving.
+MODEL_ITEMS = 256
+
+# Columns of a summary. BEHAVIOR_BITS has bit k set for behavior k. From COUNTS on come
+# one count for each behavior, then each behavior's latest moment.
+PRODUCT, VARIANT, BEHAVIOR_BITS, LATEST, EVENTS_SINCE, IN_CART, COUNTS = range(7)
+
+
+class Summary(NamedTuple):
+    """A row for each product that a shopper touched, newest first."""
+
+    touched: NDArray[np.int64]
+    # `touched`, then the products whose every event was cancelled.
+    seen: NDArray[np.int64]
+
+
+def order_keys(events: Events, keys: NDArray[np.int64]) -> tuple[NDArray[np.int64], ...]:
+    """The keys for `np.lexsort`: by moment, then weakest behavior first and cancellations last, then item."""
+    return keys[events[:, SLOT]], events[:, CODE] & 0xF, events[:, AT]
+
+
+def settle(events: Events, keys: NDArray[np.int64]) -> Events:
+    """Sort and bound events."""
+    return bound(events[np.lexsort(order_keys(events, keys))])
+
+
+def bound(events: Events) -> Events:
+    """Keep the newest events, and each behavior's newest event for its newest ITEM_LIMIT items.
+
+    What one call drops, no later event can make worth keeping. So arrival order does not matter.
+    """
+    if len(events) <= VERBATIM_EVENTS:
+        return events
+    newest_first = events[::-1]
+    keep = np.arange(len(events)) < VERBATIM_EVENTS
+    latest = np.sort(
+        np.unique(newest_first[:, SLOT] << 4 | newest_first[:, CODE] & 0xF, return_index=True)[1]
+    )
+    codes = newest_first[latest, CODE]
+    for code in np.unique(codes):
+        keep[latest[codes == code][:ITEM_LIMIT]] = True
+    return events[keep[::-1]]
+
+
+def standing(events: Events, behaviors: Behaviors) -> Events:
+    """The events, with a negative code on each one that was cancelled.
+
+    Removing an item from the cart cancels the carting. A refund cancels one purchase and its carting.
+    """
+    if not len(events) or events[:, CODE].min() >= 0:
+        return events
+    events = events.copy()
+    refunds, uncarted = Counter[int](), set[int]()
+    for position, (slot, code, _) in reversed(list(enumerate(events.tolist()))):
+        if code == REMOVE_CODE:
+            uncarted.add(slot)
+        elif code == REFUND_CODE:
+            refunds[slot] += 1
+        elif code == behaviors.target and refunds[slot]:
+            refunds[slot] -= 1
+            uncarted.add(slot)
+            events[position, CODE] = ABSENT_CODE
+        elif code == behaviors.cart and slot in uncarted:
+            events[position, CODE] = ABSENT_CODE
+        elif code == behaviors.target:
+            uncarted.discard(slot)
+    return events
+
+
+def summarize(events: Events, product_of: Slots, behaviors: Behaviors, marks: Slots) -> Summary:
+    """Sum up standing events by product."""
+    seen, touched = _summarize(events, product_of, len(behaviors.names), behaviors.cart, marks)
+    return Summary(seen[:touched], seen)
+
+
+@kernel
+def _summarize(
+    events: Events, product_of: Slots, behaviors: int, cart: int, marks: Slots
+) -> tuple[NDArray[np.int64], int]:
+    rows = np.zeros((len(events), COUNTS + 2 * behaviors), np.int64)
+    count = since = 0
+    for position in range(len(events) - 1, -1, -1):
+        slot, code, at = events[position, SLOT], events[position, CODE], events[position, AT]
+        if code < 0:
+            continue
+        product = product_of[slot]
+        if marks[product] < 0:
+            marks[product] = count
+            rows[count, PRODUCT], rows[count, VARIANT] = product, slot
+            rows[count, LATEST], rows[count, EVENTS_SINCE] = at, since
+            count += 1
+        row = marks[product]
+        if code == cart and rows[row, COUNTS + behaviors - 1] == 0:
+            rows[row, IN_CART] = 1
+        if rows[row, COUNTS + code] == 0:
+            rows[row, COUNTS + behaviors + code] = at
+        rows[row, COUNTS + code] += 1
+        rows[row, BEHAVIOR_BITS] |= 1 << code
+        since += 1
+    touched = count
+    for position in range(len(events)):
+        product = product_of[events[position, SLOT]]
+        if marks[product] < 0:
+            marks[product], rows[count, PRODUCT] = count, product
+            count += 1
+    for row in range(count):
+        marks[rows[row, PRODUCT]] = -1
+    return rows[:count], touched

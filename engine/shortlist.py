@@ -1,0 +1,173 @@
+"""The models' candidates for one shopper, and what the models think of each.
+
+None of it depends on the clock or the request, so it is kept until the shopper's next event.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine import covisitation
+from engine.arrays import NO_SLOTS, Array, Floats, Slots, best, dots, kernel, locate
+from engine.covisitation import CHANNELS, Spread
+from engine.history import MODEL_ITEMS, PRODUCT, Summary
+from engine.shopper import Shopper
+from engine.trained import Trained
+
+# Columns of `Opinions`, after the co-visitation channels. A gap is how far a score is below the best found.
+LINK_SHARE, DBMR_GAP, DNCLR_GAP, TEXT_MEAN, TEXT_NEAREST, SOURCE = range(CHANNELS, CHANNELS + 6)
+OPINIONS = SOURCE
+# Fixed point, to halve what each cached shopper holds. SOURCE is whole: `Spread.sources` plus 1, or 0.
+Opinions = NDArray[np.uint16]
+UNIT = 1024.0
+NO_OPINIONS: Opinions = np.zeros((1, SOURCE + 1), np.uint16)
+
+FROM_LINKS = 60
+FROM_DBMR = 30
+FROM_DNCLR = 24
+FROM_TEXT = 30
+TEXT_COMPARED = 8
+OBJECT_BYTES = 420
+
+
+@dataclass(slots=True)
+class Shortlist:
+    """The first `retrieved` slots are the models' candidates; the rest were only asked about."""
+
+    stamp: tuple[int, int]
+    slots: Slots
+    opinions: Opinions
+    retrieved: int
+
+    @property
+    def nbytes(self) -> int:
+        return OBJECT_BYTES + self.slots.nbytes + self.opinions.nbytes
+
+
+class Yardsticks(NamedTuple):
+    """The best that each source found, which other candidates are measured against."""
+
+    pull: float
+    dbmr: float
+    dnclr: float
+
+
+class Appraiser:
+    """Retrieves candidates for one shopper, and gives the models' opinions of any product."""
+
+    def __init__(self, trained: Trained, shopper: Shopper, summary: Summary) -> None:
+        self._trained = trained
+        arrays, shop, touched = trained.arrays, trained.shop, summary.touched[:MODEL_ITEMS]
+        self._own = touched[:, PRODUCT].astype(np.int32)
+        self._own_rows = trained.rows(self._own)
+        self.taste = taste = trained.taste(shopper, summary)
+        self._spread = covisitation.spread(
+            arrays["links"],
+            arrays["link_strengths"],
+            touched,
+            self._own_rows,
+            len(shop.behaviors),
+            shop.marks,
+        )
+        pulls = covisitation.pull(self._spread.channels)
+        # The nearest items are often the shopper's own, so each source looks that much further.
+        extra = min(len(touched), FROM_LINKS)
+        strongest = best(pulls, FROM_LINKS + extra)
+        self._found = [
+            (shop.catalogue.product_of[trained.slot_of[self._spread.rows[strongest]]], FROM_LINKS),
+            (by_dbmr := self._nearest("dbmr_items", taste.dbmr, FROM_DBMR + extra // 2), FROM_DBMR),
+            (
+                by_dnclr := self._nearest("dnclr_items", taste.dnclr_query, FROM_DNCLR + extra // 4),
+                FROM_DNCLR,
+            ),
+            (self._nearest("text_items", taste.text, FROM_TEXT + extra // 4), FROM_TEXT),
+        ]
+        self._yardsticks = Yardsticks(
+            float(pulls[strongest[0]]) if len(strongest) else 1.0,
+            float(trained.dbmr_scores(taste, by_dbmr[:1]).sum()),
+            float(dots(arrays["dnclr_items"], trained.rows(by_dnclr[:1]), taste.dnclr_query).sum()),
+        )
+
+    def retrieve(self) -> Slots:
+        """Distinct candidates that the shopper has not touched."""
+        marks = self._trained.shop.marks
+        found = np.concatenate([_first_new(slots, self._own, count, marks) for slots, count in self._found])
+        return _first_new(found, NO_SLOTS, len(found), marks)
+
+    def opinions(self, slots: Slots) -> Opinions:
+        trained, taste = self._trained, self.taste
+        rows = trained.rows(slots)
+        opinions = _opinions(
+            self._spread,
+            locate(np.maximum(rows, 0), self._spread.rows, trained.shop.marks)[0],
+            rows,
+            trained.dbmr_scores(taste, slots),
+            trained.dnclr_scores(taste, slots),
+            self._yardsticks,
+        )
+        if taste.text is not None:
+            _compare_text(
+                opinions, trained.arrays["text_items"], rows, self._own_rows[:TEXT_COMPARED], taste.text
+            )
+        return opinions
+
+    def _nearest(self, table: str, query: Floats | None, count: int) -> Slots:
+        if query is None or table not in self._trained.bundle.indexes or not query.any():
+            return NO_SLOTS
+        return self._trained.nearest(table, query, count)
+
+
+@kernel
+def _first_new(slots: Slots, own: Slots, count: int, marks: Slots) -> Slots:
+    for slot in own:
+        marks[slot] = 0
+    new, total = np.empty(count, np.int32), 0
+    for slot in slots:
+        if marks[slot] < 0 and total < count:
+            marks[slot], new[total] = 0, slot
+            total += 1
+    for slot in own:
+        marks[slot] = -1
+    for slot in new[:total]:
+        marks[slot] = -1
+    return new[:total]
+
+
+@kernel
+def _fixed(value: float) -> int:
+    return int(min(max(value * UNIT + 0.5, 0.0), 65535.0))
+
+
+@kernel
+def _opinions(
+    spread: Spread, places: Slots, rows: Slots, dbmr: Floats, dnclr: Floats, yardsticks: Yardsticks
+) -> Opinions:
+    opinions = np.zeros((len(rows), SOURCE + 1), np.uint16)
+    for position, place in enumerate(places):
+        if place >= 0 and rows[position] >= 0:
+            for channel in range(CHANNELS):
+                # Strengths are cosines, mostly near zero; the root spreads them out.
+                opinions[position, channel] = _fixed(10 * spread.channels[place, channel] ** 0.5)
+            share = covisitation.pull(spread.channels[place : place + 1])[0] / yardsticks.pull
+            opinions[position, LINK_SHARE] = _fixed(10 * share)
+            opinions[position, SOURCE] = spread.sources[place] + 1
+        # The shopper's own items may score above the best that was retrieved.
+        opinions[position, DBMR_GAP] = _fixed(4 + yardsticks.dbmr - dbmr[position])
+        opinions[position, DNCLR_GAP] = _fixed(12 + yardsticks.dnclr - dnclr[position])
+    return opinions
+
+
+@kernel
+def _compare_text(opinions: Array, vectors: Floats, rows: Slots, own_rows: Slots, mean: Floats) -> None:
+    for position, similarity in enumerate(dots(vectors, rows, mean)):
+        opinions[position, TEXT_MEAN] = _fixed(4 * (0.25 + similarity))
+    for rank, own in enumerate(own_rows):
+        if own < 0:
+            continue
+        for position, similarity in enumerate(dots(vectors, rows, vectors[own])):
+            if rows[position] != own and _fixed(4 * similarity) > opinions[position, TEXT_NEAREST]:
+                opinions[position, TEXT_NEAREST] = _fixed(4 * similarity)
+                if similarity > 0.6 and not opinions[position, covisitation.STRONGEST]:
+                    opinions[position, SOURCE] = 2 * rank + 1
