@@ -8,6 +8,7 @@ from store.retention import expire_events
 from app.settings import Settings
 from engine.events import DAY, HOUR, MINUTE, now
 from store.database import Database
+from store.experiments import versions_in_use
 from store.facts import read_fact, write_fact
 from store.locks import Lock, try_lock
 from store.registry import Registry
@@ -35,7 +36,7 @@ def tidy_models(settings: Settings, registry: Registry) -> None:
 
 def prune_models(registry: Registry, keep: int) -> list[str]:
     """Remove old bundles, and return their versions."""
-    versions = registry.prune(keep)
+    versions = registry.prune(keep, versions_in_use(registry.database))
     if versions:
         log.info("Pruned old models", extra={"versions": versions})
     return versions

@@ -74,6 +74,10 @@ class Settings(BaseSettings):
         return Behaviors(tuple(self.behaviors.split(",")))
 
     @property
+    def origins(self) -> list[str]:
+        return [origin.strip().rstrip("/") for origin in self.cors_origins.split(",") if origin.strip()]
+
+    @property
     def database_location(self) -> str:
         return self.database_url or f"sqlite:///{self.data_dir.resolve() / 'nextbuy.db'}"
 

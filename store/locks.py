@@ -21,6 +21,7 @@ class Lock(IntEnum):
     WORKER = 4
     RETENTION = 5
     IMPORT = 6
+    TALLY = 7
 
 
 def lock_until_commit(connection: sa.Connection, lock: Lock) -> None:

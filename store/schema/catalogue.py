@@ -8,7 +8,7 @@ items = sa.Table(
     "items",
     metadata,
     sa.Column("item_id", Id, primary_key=True),
-    sa.Column("revision", sa.BigInteger, nullable=False, index=True),  # the log position of its last change
+    sa.Column("revision", sa.BigInteger, nullable=False),  # the log position of its last change
     sa.Column("listed_at", sa.BigInteger, nullable=False),
     sa.Column("deleted", sa.Boolean, nullable=False),  # the row stays, so a late event cannot revive it
     sa.Column("available", sa.Boolean, nullable=False),
@@ -21,6 +21,7 @@ items = sa.Table(
     sa.Column("image_url", sa.Text),
     sa.Column("group_id", Id),
     sa.Column("attributes", sa.JSON, nullable=False),
+    sa.Index(None, "revision", "item_id"),
 )
 
 encodings = sa.Table(

@@ -1,0 +1,92 @@
+"""Saves what a worker has counted, and keeps the sums of the log current, away from any request's path."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from datetime import date, timedelta
+from typing import TYPE_CHECKING
+
+from starlette.exceptions import HTTPException
+
+from app.settings import Settings
+from engine.events import DAY, now
+from store.measuring.impressions import save_counts
+from store.measuring.tally import tally_step
+
+if TYPE_CHECKING:
+    from app.service import Service
+
+log = logging.getLogger(__name__)
+
+SAVE_SECONDS = 2
+TALLY_SECONDS = 5
+RELOAD_SECONDS = 10
+CATCH_UP_SECONDS = 0.4
+
+
+async def keep_measuring(service: "Service") -> None:
+    """Runs for as long as a worker does, and saves once more when it stops."""
+    try:
+        await asyncio.gather(_keep_saving(service), _keep_tallying(service), _keep_experimenting(service))
+    finally:
+        with suppress(HTTPException):
+            await save(service)
+
+
+async def save(service: "Service") -> None:
+    """Store this worker's counts of lists and its exposures."""
+    # Shielded, since a save that is committed must also be marked as saved, or it would be counted twice.
+    await asyncio.shield(_save(service))
+
+
+async def catch_up(service: "Service") -> bool:
+    """Before a report: count for a moment, and say whether the sums are now up to date."""
+    deadline = time.monotonic() + CATCH_UP_SECONDS
+    await save(service)
+    while await service.run(tally_step, service.database, service.behaviors):
+        if time.monotonic() > deadline:
+            return False
+    return True
+
+
+def reported_days(settings: Settings, days: int) -> tuple[int, int]:
+    """A report's first and last day. Before the retention period, lists would seem to have no clicks."""
+    today = now() // DAY
+    return today - min(days, settings.retention_days or days) + 1, today
+
+
+def as_date(day: int) -> date:
+    return date(1970, 1, 1) + timedelta(day)
+
+
+async def _save(service: "Service") -> None:
+    async with service.saving:
+        if counts := service.impressions.unsaved():
+            await service.run(save_counts, service.database, counts)
+            service.impressions.mark_saved(counts)
+        await service.experimenter.save()
+
+
+async def _keep_saving(service: "Service") -> None:
+    while True:
+        await asyncio.sleep(SAVE_SECONDS)
+        with suppress(HTTPException):  # an outage: the counts wait
+            await save(service)
+
+
+async def _keep_tallying(service: "Service") -> None:
+    while True:
+        began, has_more = time.monotonic(), False
+        with suppress(HTTPException):
+            has_more = await service.run(tally_step, service.database, service.behaviors)
+        # A backlog takes at most half of one thread's time.
+        await asyncio.sleep(time.monotonic() - began if has_more else TALLY_SECONDS)
+
+
+async def _keep_experimenting(service: "Service") -> None:
+    while True:
+        await asyncio.sleep(RELOAD_SECONDS)
+        if not service.experimenter.is_loaded:
+            with suppress(HTTPException):
+                await service.experimenter.reload()

@@ -1,0 +1,1 @@
+"""What the recommender does for the shop: lists served, what they led to, and daily sums of the log."""
