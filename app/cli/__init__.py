@@ -5,7 +5,7 @@ import sys
 import sqlalchemy as sa
 import typer
 
-from app.cli import demo, evaluate, imports, keys, operations, serve, train
+from app.cli import demo, evaluate, export, imports, keys, operations, serve, train
 from app.cli.context import console
 from engine.errors import NextbuyError
 
@@ -15,7 +15,7 @@ cli = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for module in (demo, imports, evaluate, train, serve, keys, operations):
+for module in (demo, imports, export, evaluate, train, serve, keys, operations):
     cli.add_typer(module.commands)
 
 

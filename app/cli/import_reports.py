@@ -1,5 +1,6 @@
 """What the import commands tell a person."""
 
+import sys
 from collections.abc import Sequence
 
 from store.files.event_rows import list_unknown_names
@@ -12,7 +13,8 @@ from store.values import format_moment
 
 def say(line: str) -> None:
     """Print a result. A file's text cannot move the cursor or start a line of its own."""
-    print("".join(char if char.isprintable() else " " for char in line), flush=True)
+    text = "".join(char if char.isprintable() else " " for char in line)
+    print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding), flush=True)
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,4 +1,4 @@
-"""`nextbuy import` and `nextbuy export`."""
+"""`nextbuy import`."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -8,7 +8,6 @@ from store.files.table import RawTable
 from store.files.workspace import Workspace, literal
 from store.values import MAX_ID_LENGTH
 
-MAX_MONEY = 10**12
 TRUE_WORDS = ("true", "t", "yes", "y", "1", "instock", "available", "active", "preorder", "backorder")
 FALSE_WORDS = (
     "false",
@@ -70,6 +69,7 @@ class Cells:
     ) -> None:
         self.workspace, self.table, self.columns, self.options = workspace, table, columns, options
         self.is_export = any(field.startswith("nextbuy_") for field in columns)
+        self.doubts_ids = not (options.ids_as_written or self.is_export)
 
     def __contains__(self, field: str) -> bool:
         return field in self.columns
@@ -132,12 +132,14 @@ class Cells:
         )
         yield fault(rf"regexp_matches({value}, '\p{{Cc}}')", field, "holds a control character", value)
         yield fault(f"{value} IN ('.', '..')", field, "cannot be an id", value)
-        if not (self.options.ids_as_written or self.is_export):
+        if self.doubts_ids:
             fix = "Export the column as text, or give --ids-as-written"
             rounded = rf"contains({value}, '+') AND regexp_full_match({value}, '\d([.,]\d+)?[eE]\+\d+')"
             yield fault(
                 rounded, field, f"looks like a long number whose digits a spreadsheet lost. {fix}", value
             )
+            nested = f"{self.table.typed} AND {value}[1] IN ('{{', '[') AND json_valid({value})"
+            yield fault(nested, field, "is a list or an object. Flatten it, or give --ids-as-written", value)
             missing = rf"{value} IN ('\N', '#N/A', '#REF!', '#VALUE!', '#NAME?', '(not set)')"
             yield fault(missing, field, "marks a missing value. Fill it in, or give --ids-as-written", value)
 

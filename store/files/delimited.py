@@ -13,6 +13,7 @@ from store.files.table import BadRow, RawTable, UnreadableError
 from store.files.workspace import Workspace, literal
 
 HEADER_WITHIN_ROWS = 20
+MAX_HEADER_CHARS = 2_000_000
 MAX_BROKEN_ROWS = 10_000
 DIALECT = """header = false, quote = '"', escape = '"', comment = ''"""
 FAULTS = {
@@ -107,12 +108,14 @@ def _find_header(
                     f"has {len(row.names)} columns, but --header names {len(given_names)}. Name each one."
                 )
             return _Header([*given_names], row.delimiter, 0)
-        if not layout.missing(row.names):
+        if not layout.missing(row.names) and len(layout.match(row.names)) > 1:  # one name may be a title
             return row
         rows.append(row)
     if not rows:
         raise UnreadableError("is empty. Check the export.")
-    closest = max(rows, key=lambda row: (len(layout.match(row.names)), len(row.names)))
+    closest = max(rows, key=lambda row: (len(layout.match(row.names)), sum(map(bool, row.names))))
+    if not layout.missing(closest.names):
+        return closest
     hint = "If it has no header, name its columns in order, as in --header " + ",".join(layout.required) + "."
     if "\0" in "".join(closest.names):
         hint = "It may need --encoding utf-16-le."
@@ -121,15 +124,24 @@ def _find_header(
 
 def _first_rows(workspace: Workspace, path: Path, given: str | None) -> Iterator[_Header]:
     """Each of the first rows that is not blank, split as if it were the header."""
-    for skip in range(HEADER_WITHIN_ROWS):
-        sample = f"{literal(path)}, {DIALECT}, skip = {skip}, sample_size = 1, ignore_errors = true"
-        try:
-            delimiter = given or workspace.value(f"SELECT Delimiter FROM sniff_csv({sample})")
-        except duckdb.InvalidInputException:
-            continue
-        for _line, cells in islice(_records(path, delimiter), skip, skip + 1):
-            if any(names := [cell.strip() for cell in cells]):
-                yield _Header(names, delimiter, skip + 1)
+    with path.open(encoding="utf-8") as file:
+        lines = [file.readline(MAX_HEADER_CHARS).rstrip("\n") for _ in range(HEADER_WITHIN_ROWS)]
+    for number, text in enumerate(lines, 1):
+        if text.strip():
+            delimiter = given or _sniff_delimiter(workspace, text)
+            for record, (line, cells) in enumerate(islice(_records(path, delimiter), number), 1):
+                if line == number and any(names := [cell.strip() for cell in cells]):
+                    yield _Header(names, delimiter, record)
+
+
+def _sniff_delimiter(workspace: Workspace, line: str) -> str:
+    """From one line, so that titles above it and faulty rows below it have no say."""
+    sample = workspace.folder / "header.csv"
+    sample.write_text(line + '"' * (line.count('"') % 2) + "\n", encoding="utf-8")
+    try:
+        return str(workspace.value(f"SELECT Delimiter FROM sniff_csv({literal(sample)}, {DIALECT})"))
+    except duckdb.InvalidInputException:
+        return ","
 
 
 def _records(path: Path, delimiter: str) -> Iterator[tuple[int, list[str]]]:

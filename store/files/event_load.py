@@ -6,6 +6,7 @@ from typing import Any, cast
 import sqlalchemy as sa
 
 from store.database import Database
+from store.fences import fences_of
 from store.files.pace import Pace
 from store.files.report import Progress
 from store.files.workspace import Row, Workspace, batches, literal
@@ -75,6 +76,7 @@ class EventLoader:
             chunk = ids[start : start + size]
             self._load_chunk(f"(FROM ready WHERE n >= {start} AND n < {start + size})", chunk)
             progress(len(chunk))
+        self.workspace.run("DROP VIEW ready; DROP TABLE ordered")
 
     def _drop_own_exports(self) -> None:
         """An exported event that has no identity is a duplicate only of the very row that it came from."""
@@ -119,15 +121,14 @@ class EventLoader:
                 user_digest(user): user
                 for (user,) in self.workspace.rows(f"SELECT DISTINCT user_id FROM {rows}")
             }
-            query = sa.select(fences.c.user_digest, fences.c.at, fences.c.account_id)
             return {
-                (users[digest], at, account_id)
-                for batch in batches(users, LOOKUP_ROWS)
-                for digest, at, account_id in connection.execute(query.where(fences.c.user_digest.in_(batch)))
+                (users[digest], *fence)
+                for digest, its in fences_of(connection, users).items()
+                for fence in its
             }
 
     def _route(self, rows: str, known: set[Row]) -> tuple[str, int]:
-        """The rows under their owners, and how many belong to nobody."""
+        """The rows under their owners, as store.fences.owner_of decides, and how many belong to nobody."""
         self.workspace.fill("fences", "fenced TEXT, up_to BIGINT, account TEXT", known)
         joined = f'{rows} ASOF LEFT JOIN fences ON user_id = fenced AND "at" <= up_to'
         erased = "fenced IS NOT NULL AND account IS NULL"

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from engine.errors import NextbuyError
 from engine.events import REFUND, UNDATED, Behaviors, now
-from store.files.cells import CELL_MACROS, MAX_MONEY, Cells, Check, fault, first_problem
+from store.catalogue import MAX_PRICE
+from store.files.cells import CELL_MACROS, Cells, Check, fault, first_problem
 from store.files.names import EVENT_FIELDS, EVENT_SYNONYMS, Layout, plain
 from store.files.options import EventOptions, FileOptions
 from store.files.rejects import Rejects
@@ -169,8 +170,8 @@ class _Stage:
                 "is not a whole number from 1 up",
                 cells.cell("quantity"),
             ),
-            *cells.number_checks("value", "value", MAX_MONEY),
-            *cells.number_checks("price", "price", MAX_MONEY),
+            *cells.number_checks("value", "value", MAX_PRICE),
+            *cells.number_checks("price", "price", MAX_PRICE),
             *cells.id_checks("nextbuy_guest_id", "guest_id"),
         ]
         for field in ("event_id", "order_id", "recommendation_id"):

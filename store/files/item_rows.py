@@ -9,8 +9,15 @@ from typing import Any
 import orjson
 
 from engine.errors import NextbuyError
-from store.catalogue import MAX_ATTRIBUTE_CHARS, MAX_ATTRIBUTES, MAX_CATEGORIES, MAX_LABEL_CHARS, TEXT_LIMITS
-from store.files.cells import CELL_MACROS, MAX_MONEY, Cells, Check, fault, first_problem
+from store.catalogue import (
+    MAX_ATTRIBUTE_CHARS,
+    MAX_ATTRIBUTES,
+    MAX_CATEGORIES,
+    MAX_LABEL_CHARS,
+    MAX_PRICE,
+    TEXT_LIMITS,
+)
+from store.files.cells import CELL_MACROS, Cells, Check, fault, first_problem
 from store.files.names import ITEM_FIELDS, UNUSED, Layout
 from store.files.options import FileOptions
 from store.files.rejects import Rejects
@@ -20,6 +27,8 @@ from store.files.workspace import Workspace, literal
 
 # The fields that a row gives, by their names in `Item`. None clears one, and "deleted" asks for a tombstone.
 Patch = dict[str, Any]
+
+TOTAL_WORDS = ("total", "totals", "total:", "subtotal", "grandtotal", "sum", "summe")
 
 _MACROS = r"""
 CREATE OR REPLACE MACRO is_json(cell, kind) AS if(json_valid(cell), json_type(cell) = kind, false);
@@ -117,6 +126,7 @@ def _parse(workspace: Workspace, cells: Cells, path: Path) -> None:
 
 def _checks(cells: Cells) -> list[Check]:
     stock = cells.optional("available")
+    is_total = f"plain(item_id) IN {TOTAL_WORDS} AND {cells.text('title')} IS NULL AND {cells.doubts_ids}"
     long_label = f"list_filter(categories, lambda label: length(label) > {MAX_LABEL_CHARS})[1]"
     long_name = (
         f"list_filter(attributes, lambda pair: length(pair.key) NOT BETWEEN 1 AND {MAX_LABEL_CHARS})[1].key"
@@ -126,8 +136,11 @@ def _checks(cells: Cells) -> list[Check]:
     everything = f"concat({', '.join(cells.table.cells)}, categories::VARCHAR, attributes::VARCHAR)"
     return [
         *cells.id_checks("item_id", "item_id", required=True),
+        fault(
+            is_total, "item_id", "looks like a row of totals. Remove it, or give --ids-as-written", "item_id"
+        ),
         *cells.id_checks("group_id", "group_id"),
-        *cells.number_checks("price", "price", MAX_MONEY),
+        *cells.number_checks("price", "price", MAX_PRICE),
         fault(
             f"{stock} IS NOT NULL AND available IS NULL",
             "available",

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from store.files.names import UNUSED
+
 Progress = Callable[[int], object]  # told how many more rows are done
 
 
@@ -19,7 +21,14 @@ class FileReport:
     def of(cls, path: Path, rows: int, headers: Sequence[str], columns: Mapping[str, int]) -> "FileReport":
         used = {name: headers[column] for name, column in columns.items() if not name.startswith("nextbuy_")}
         return cls(
-            path, rows, used, [name for n, name in enumerate(headers) if name and n not in columns.values()]
+            path,
+            rows,
+            used,
+            [
+                name
+                for n, name in enumerate(headers)
+                if name not in ("", UNUSED) and n not in columns.values()
+            ],
         )
 
 

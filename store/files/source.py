@@ -125,7 +125,7 @@ def _read_json(workspace: Workspace, path: Path, format: Format) -> RawTable:
     )
     keys = [key for (key,) in found]
     if not keys:
-        raise UnreadableError("holds no JSON objects. Give one a line, or name its --format.")
+        raise UnreadableError("holds no JSON objects. Give one a line, or --format json for an array.")
     pointers = ", ".join(literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in keys)
     cells = (
         f"CASE kinds[{n}] WHEN 'NULL' THEN '' WHEN 'DOUBLE' THEN "

@@ -44,10 +44,14 @@ def _choose(workbook: CalamineWorkbook, name: str | None, layout: Layout) -> Cal
     elif len(names) == 1:
         fitting = names
     else:
-        fitting = [name for name in names if _has_header(workbook.get_sheet_by_name(name), layout)]
+        fitting = [
+            name
+            for name in names
+            if _has_header(workbook.get_sheet_by_name(name, load_merged_cells=False), layout)
+        ]
     if len(fitting) != 1:
         raise UnreadableError(f"has the sheets {', '.join(map(repr, names))}. Choose one with --sheet NAME.")
-    return workbook.get_sheet_by_name(fitting[0])
+    return workbook.get_sheet_by_name(fitting[0], load_merged_cells=False)
 
 
 def _has_header(sheet: CalamineSheet, layout: Layout) -> bool:

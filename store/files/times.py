@@ -10,7 +10,7 @@ from store.files.cells import Check, fault
 from store.files.workspace import Workspace, literal, summary
 from store.values import CLOCK_LEEWAY, EARLIEST, LATEST
 
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S %z")
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _NUMBERED = {"day-first": ("%d/%m/", "%d-%m-", "%d.%m."), "month-first": ("%m/%d/", "%m-%d-", "%m.%d.")}
 _ORDERS = {
     name: [start + year for start in starts for year in ("%y", "%Y")] for name, starts in _NUMBERED.items()
@@ -45,6 +45,10 @@ def define_moment(workspace: Workspace, time_format: str | None, timezone: str) 
     else:
         patterns = [time_format] if time_format else _with_clocks([*_CLEAR_DATES])
     by_pattern = f"epoch_us(try_strptime(cell, [{', '.join(map(literal, patterns))}])::TIMESTAMPTZ)"
+    if time_format and time_format.endswith("%z"):
+        # With an offset, DuckDB rolls 30 February over into March. Without one it refuses it.
+        local = rf"try_strptime(regexp_replace(cell, '(Z|[-+][\d:]+)$', ''), {literal(time_format[:-2].rstrip())})"
+        by_pattern = f"CASE WHEN {local} IS NOT NULL THEN {by_pattern} END"
     low, high = EARLIEST // SECOND, LATEST // SECOND
     units = " ".join(
         f"WHEN whole >= {low * per_second} AND whole < {high * per_second} THEN {micros}"
