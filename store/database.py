@@ -12,6 +12,14 @@ from engine.errors import NextbuyError
 
 SQLITE_BUSY_SECONDS = 30
 CONNECT_SECONDS = 2
+POOL = {"pool_size": 10, "max_overflow": 10}
+# A peer that vanishes without closing the connection is noticed in seconds, not in hours.
+KEEPALIVE = {
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 15_000,
+}
 
 
 class Database:
@@ -43,6 +51,16 @@ class Database:
         """An INSERT that has this database's `on_conflict_*` methods."""
         return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
 
+    def packed(self, *columns: sa.ColumnElement[Any]) -> sa.ColumnElement[str]:
+        """An aggregate that gives all rows as one JSON array of arrays.
+
+        A driver lets go of the GIL for each row it fetches, and beside a busy loop it waits to get it back.
+        """
+        if self.is_sqlite:
+            return sa.func.json_group_array(sa.func.json_array(*columns), type_=sa.Text)
+        rows = sa.cast(sa.func.json_agg(sa.func.json_build_array(*columns)), sa.Text)
+        return sa.func.coalesce(rows, sa.literal_column("'[]'"))
+
     def close(self) -> None:
         self.engine.dispose()
 
@@ -62,18 +80,22 @@ def _parse(location: str) -> sa.URL:
 def _sqlite_engine(url: sa.URL) -> sa.Engine:
     Path(str(url.database)).parent.mkdir(parents=True, exist_ok=True)
     engine = sa.create_engine(
-        url, hide_parameters=True, connect_args={"isolation_level": None, "timeout": SQLITE_BUSY_SECONDS}
+        url,
+        hide_parameters=True,
+        connect_args={"isolation_level": None, "timeout": SQLITE_BUSY_SECONDS},
+        **POOL,
     )
 
     @sa.event.listens_for(engine, "connect")
     def make_durable(connection: Any, _record: Any) -> None:
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA secure_delete = ON")
 
     return engine
 
 
 def _postgres_engine(url: sa.URL) -> sa.Engine:
-    return sa.create_engine(
-        url, hide_parameters=True, connect_args={"autocommit": True, "connect_timeout": CONNECT_SECONDS}
-    )
+    defaults = {"connect_timeout": CONNECT_SECONDS, **KEEPALIVE}
+    options = {name: value for name, value in defaults.items() if name not in url.query}
+    return sa.create_engine(url, hide_parameters=True, connect_args={"autocommit": True, **options}, **POOL)

@@ -4,14 +4,18 @@ from enum import StrEnum
 
 import sqlalchemy as sa
 
-from engine.events import now
+from engine.events import DAY, now
 from store.schema.log import changes, head
+
+CHANGES_KEPT = DAY
+
+_ADVANCE = head.update().values(position=head.c.position + sa.bindparam("count")).returning(head.c.position)
 
 
 class Change(StrEnum):
     """What a worker must refresh."""
 
-    USER = "user"  # one user's history was rewritten; the subject is a hash of their id
+    USER = "user"  # one user's history was rewritten; the subject is the digest of their id
     HISTORY = "history"  # an import, its undoing or retention: any user, and the trend checkpoint
     ITEMS = "items"  # the catalogue rows whose revision is this position
     KEYS = "keys"
@@ -21,8 +25,12 @@ class Change(StrEnum):
 
 def advance(connection: sa.Connection, count: int = 1) -> int:
     """Take the next `count` positions and return the last. Other writers wait until this one commits."""
-    step = head.update().values(position=head.c.position + count).returning(head.c.position)
-    return int(connection.execute(step).scalar_one())
+    return int(connection.execute(_ADVANCE, {"count": count}).scalar_one())
+
+
+def lock_log(connection: sa.Connection) -> int:
+    """Make other writers wait until this transaction ends, and return the last position."""
+    return advance(connection, 0)
 
 
 def announce(connection: sa.Connection, kind: Change, subject: str | None = None) -> int:

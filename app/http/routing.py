@@ -25,7 +25,7 @@ Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 class Call:
     """One request, as a handler sees it. Only a route that needs access has a `caller`."""
 
-    __slots__ = ("caller", "headers", "reply_headers", "scope", "service")
+    __slots__ = ("caller", "headers", "reply_headers", "scope", "service", "status")
     caller: Caller
 
     def __init__(self, service: "Service", scope: Scope) -> None:
@@ -33,6 +33,7 @@ class Call:
         self.scope = scope
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         self.reply_headers: list[tuple[bytes, bytes]] = []
+        self.status = 0  # until the reply has begun
 
 
 @dataclass

@@ -11,6 +11,7 @@ head = sa.Table(
     metadata,
     sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("position", sa.BigInteger, nullable=False),
+    sa.Column("last_fence", sa.BigInteger, nullable=False, server_default="0"),  # the newest one's position
 )
 
 # A live event's id is its position. Imported events have negative ids, a range for each import,
@@ -50,6 +51,7 @@ fences = sa.Table(
     sa.Column("user_digest", Id, primary_key=True),  # SHA-256 in hex, so a deleted id is not kept
     sa.Column("at", sa.BigInteger, primary_key=True),
     sa.Column("account_id", Id, index=True),
+    sa.Column("guest_id", Id),  # the id itself, for as long as it belongs to an account
 )
 
 # The trends of every imported event, and of live events up to `position`.
@@ -58,6 +60,7 @@ trend_checkpoint = sa.Table(
     metadata,
     sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("position", sa.BigInteger, nullable=False),
+    sa.Column("revision", sa.BigInteger, nullable=False),  # the position of the last import or rebuild in it
     sa.Column("trends", sa.LargeBinary, nullable=False),
 )
 

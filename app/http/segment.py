@@ -1,0 +1,5 @@
+"""The webhook for Segment."""
+
+from app.http.routing import Routes
+
+routes = Routes("Events")

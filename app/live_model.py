@@ -1,0 +1,55 @@
+"""The engine that a worker answers with, and how it is swapped."""
+
+import logging
+
+from engine.errors import NextbuyError
+from engine.recommender import Engine
+from engine.shop import Shop
+from store.live.threads import Lane, Outage, UnavailableError
+from store.registry import ModelRecord, Registry
+
+log = logging.getLogger(__name__)
+
+
+class LiveModel:
+    """Serves the registry's live model or, while that will not load, the last good one."""
+
+    def __init__(self, shop: Shop, registry: Registry, outage: Outage) -> None:
+        self.engine = Engine(shop, None)
+        self.is_loaded = False  # a model has been, or there was none to load
+        self._shop, self._registry = shop, registry
+        self._lane = Lane("models", 1, outage)
+        self._serving: tuple[str, bool] | None = None
+        self._reported: set[str] = set()
+
+    async def reload(self) -> None:
+        """Raises if the live model is not the one being served afterwards, so that it is tried again."""
+        lineage = await self._lane.run(self._registry.lineage)
+        if not lineage:
+            self.engine, self._serving, self.is_loaded = Engine(self._shop, None), None, True
+            return
+        for record in lineage:
+            if await self._serve(record):
+                self.is_loaded = True
+                break
+        if self.engine.version != lineage[0].version:
+            raise NextbuyError("The live model did not load.")
+
+    async def _serve(self, record: ModelRecord) -> bool:
+        # Loading again after an erasure lets go of the deleted file of users' embeddings.
+        wanted = (record.version, record.users_erased)
+        if wanted == self._serving:
+            return True
+        try:
+            engine = Engine(self._shop, await self._lane.run(self._registry.load, record.version))
+            engine.warm_up()
+        except UnavailableError:
+            raise
+        except (NextbuyError, OSError) as error:
+            if record.version not in self._reported:
+                self._reported.add(record.version)
+                log.error("A model did not load", extra={"version": record.version, "cause": str(error)})
+            return False
+        self.engine, self._serving = engine, wanted
+        log.info("Serving a model", extra={"version": record.version})
+        return True
