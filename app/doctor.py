@@ -12,7 +12,6 @@ from typing import NamedTuple
 import redis
 import sqlalchemy as sa
 from dotenv import dotenv_values
-from training.sufficiency import shortfall
 
 from app.settings import Settings
 from app.status import Status, read_status
@@ -24,6 +23,7 @@ from store.database import Database
 from store.migrate import SCHEMA_VERSION, schema_version
 from store.registry import Registry
 from store.runs import RunStatus
+from training.sufficiency import shortfall
 
 SHORTEST_KEY = 24
 LOW_DISK_BYTES = 2**30

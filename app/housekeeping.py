@@ -1,11 +1,13 @@
 """Removes what is no longer wanted: old bundles, deleted users' embeddings, and expired events."""
 
 import logging
+import threading
 
 import sqlalchemy as sa
-from store.retention import expire_events
 
+from app.children import run_child
 from app.settings import Settings
+from engine.errors import NextbuyError
 from engine.events import DAY, HOUR, MINUTE, now
 from store.database import Database
 from store.experiments import versions_in_use
@@ -53,15 +55,14 @@ def erase_deleted_users(settings: Settings, registry: Registry) -> None:
         log.info("Erased user embeddings", extra={"versions": versions})
 
 
-def apply_retention(settings: Settings, database: Database) -> None:
-    """Delete events older than the retention period, once a day among all workers."""
-    if settings.retention_days is None:
-        return
+def apply_retention(settings: Settings, database: Database, stop: threading.Event) -> None:
+    """Run `nextbuy expire` once a day among all workers."""
     with try_lock(database, Lock.RETENTION) as held:
         with database.read() as connection:
             is_due = int(read_fact(connection, EXPIRED_FACT) or 0) <= now() - DAY
-        if held and is_due:
-            count = expire_events(database, settings.chain, now() - settings.retention_days * DAY)
-            with database.write() as connection:
-                write_fact(database, connection, EXPIRED_FACT, str(now()))
-            log.info("Deleted expired events", extra={"count": count})
+        if not (held and is_due):
+            return
+        if failure := run_child(settings, ["expire"], lambda: "It was stopped." if stop.is_set() else None):
+            raise NextbuyError(f"`nextbuy expire` failed. {failure}")
+        with database.write() as connection:
+            write_fact(database, connection, EXPIRED_FACT, str(now()))

@@ -1,18 +1,13 @@
-"""Starts the runs that are queued or due, each in a child process that takes torch and its memory with it."""
+"""Starts the runs that are queued or due, each in a child process."""
 
 import logging
-import os
-import signal
-import subprocess
-import sys
 import threading
 import time
 from contextlib import suppress
 
-import psutil
 import sqlalchemy as sa
-from training.sufficiency import shortfall
 
+from app.children import run_child
 from app.settings import Settings
 from engine.events import now
 from store.heartbeat import BEAT_SECONDS, beat
@@ -20,12 +15,11 @@ from store.locks import Lock, try_lock
 from store.registry import Registry
 from store.runs import Cause, Run, RunRecord, RunStatus, find_run, latest_run, queue_run, training_is_idle
 from training.schedule import Schedule, data_changed, due_cause
+from training.sufficiency import shortfall
 
 log = logging.getLogger(__name__)
 
 PLAN_SECONDS = 10
-CHILD_POLL_SECONDS = 0.5
-NICENESS = 10  # requests on the same machine come first
 
 
 class Trainer:
@@ -86,44 +80,20 @@ class Trainer:
             return "Nothing has changed since the last training."
         return shortfall(self._database, self._settings.chain)
 
-    def _train(self, run_id: int) -> str:
-        """Run the child to its end, and say how it ended."""
-        with subprocess.Popen(
-            [sys.executable, "-P", "-m", "app", "train", "--run-id", str(run_id)],
-            env=os.environ | self._settings.environment(),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            errors="replace",
-        ) as child:
-            try:
-                with suppress(psutil.Error):
-                    psutil.Process(child.pid).nice(NICENESS)
-                return self._watch(child)
-            finally:
-                child.kill()
-
-    def _watch(self, child: subprocess.Popen[str]) -> str:
+    def _train(self, run_id: int) -> str | None:
         hours = self._settings.train_timeout_hours
         deadline = time.monotonic() + hours * 3600
-        while not self._stop.is_set():
-            with suppress(subprocess.TimeoutExpired):
-                _, output = child.communicate(timeout=CHILD_POLL_SECONDS)
-                return _describe_exit(child.returncode, output)
+
+        def reason_to_end() -> str | None:
+            self._beat()
             if time.monotonic() > deadline:
                 return f"Training took over {hours:g} hours. Raise NEXTBUY_TRAIN_TIMEOUT_HOURS."
-            self._beat()
-        return "The worker was stopped during training."
+            return "The worker was stopped during training." if self._stop.is_set() else None
+
+        return run_child(self._settings, ["train", "--run-id", str(run_id)], reason_to_end)
 
     def _beat(self) -> None:
         if time.monotonic() >= self._next_beat:
             self._next_beat = time.monotonic() + BEAT_SECONDS
             with suppress(sa.exc.SQLAlchemyError):  # a short outage must not end a long training
                 beat(self._database)
-
-
-def _describe_exit(code: int, output: str) -> str:
-    if code == -signal.SIGKILL:
-        return "The training process was killed. If it ran out of memory, lower NEXTBUY_TRAIN_MEMORY_GB."
-    last_line = output.strip().rpartition("\n")[2]
-    return f"The training process ended with status {code}. {last_line}".strip()

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -23,6 +24,13 @@ RETENTION_SECONDS = 600
 STOP_SECONDS = 5
 
 
+class Job(NamedTuple):
+    name: str
+    step: Callable[[], None]
+    seconds_between: float
+    seconds_before: float = 0
+
+
 @contextmanager
 def background_jobs(
     settings: Settings, database: Database, *, trains: bool, grace: float = 0
@@ -30,16 +38,13 @@ def background_jobs(
     """Keep the models tidy during the block. If `trains`, also retrain and apply retention."""
     stop = threading.Event()
     registry = settings.registry(database)
-    jobs: dict[str, tuple[Callable[[], None], float]] = {
-        "tidying": (partial(tidy_models, settings, registry), TIDY_SECONDS)
-    }
+    jobs = [Job("tidying", partial(tidy_models, settings, registry), TIDY_SECONDS)]
     if trains:
-        jobs["training"] = (Trainer(settings, registry, stop, grace).step, QUEUE_SECONDS)
-        jobs["retention"] = (partial(apply_retention, settings, database), RETENTION_SECONDS)
-    threads = [
-        threading.Thread(target=_repeat, args=(name, job, seconds, stop), name=name, daemon=True)
-        for name, (job, seconds) in jobs.items()
-    ]
+        jobs.append(Job("training", Trainer(settings, registry, stop, grace).step, QUEUE_SECONDS))
+        jobs.append(
+            Job("retention", partial(apply_retention, settings, database, stop), RETENTION_SECONDS, grace)
+        )
+    threads = [threading.Thread(target=_repeat, args=(job, stop), name=job.name, daemon=True) for job in jobs]
     for thread in threads:
         thread.start()
     try:
@@ -51,24 +56,25 @@ def background_jobs(
             thread.join(max(0, deadline - time.monotonic()))
 
 
-def _repeat(name: str, job: Callable[[], None], seconds: float, stop: threading.Event) -> None:
+def _repeat(job: Job, stop: threading.Event) -> None:
     is_failing = False
+    stop.wait(job.seconds_before)
     while not stop.is_set():
         try:
-            job()
+            job.step()
         except Exception as error:
             if not is_failing:
                 log.warning(
                     "A job failed, and will be retried",
-                    extra={"job": name, "cause": _cause(error)},
+                    extra={"job": job.name, "cause": _cause(error)},
                     exc_info=True,
                 )
             is_failing = True
         else:
             if is_failing:
-                log.info("A job works again", extra={"job": name})
+                log.info("A job works again", extra={"job": job.name})
             is_failing = False
-        stop.wait(seconds)
+        stop.wait(job.seconds_between)
 
 
 def _cause(error: Exception) -> str | None:

@@ -10,19 +10,22 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import orjson
 import sqlalchemy as sa
 
-from engine.bundle import MANIFEST_FILE, USER_FILE, Bundle, BundleError, Manifest
 from engine.errors import NextbuyError
 from engine.events import now
+from engine.manifest import MANIFEST_FILE, USER_FILE, BundleError, Manifest
 from store.behaviors import recorded_behaviors
 from store.bundle_files import BundleFiles, StorageError
 from store.database import Database
 from store.journal import Change, announce
 from store.schema.registry import models
+
+if TYPE_CHECKING:
+    from engine.bundle import Bundle
 
 
 class ModelState(StrEnum):
@@ -114,8 +117,10 @@ class Registry:
             self.files.drop_copied_file(version, USER_FILE)
         return folder
 
-    def load(self, version: str) -> Bundle:
+    def load(self, version: str) -> "Bundle":
         """Fetch and verify a bundle. A damaged copy of a remote one is downloaded again."""
+        from engine.bundle import Bundle  # FAISS and ONNX Runtime, which the worker does without
+
         try:
             return Bundle.load(self.fetch(version))
         except BundleError:

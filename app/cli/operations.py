@@ -1,4 +1,4 @@
-"""`nextbuy worker`, `doctor`, `migrate` and `backup`."""
+"""`nextbuy worker`, `doctor`, `migrate`, `expire` and `backup`."""
 
 import logging
 import signal
@@ -14,6 +14,7 @@ from app.cli.context import connect, console, open_database, upgrade
 from app.logs import configure_logging
 from app.settings import Settings, load_settings
 from engine.errors import NextbuyError
+from engine.events import DAY, now
 from store.behaviors import record_behaviors, require_behaviors
 from store.database import Database
 from store.heartbeat import worker_is_alive
@@ -85,6 +86,21 @@ def migrate(
 
 
 @commands.command()
+def expire() -> None:
+    """Delete the events older than NEXTBUY_RETENTION_DAYS now. The worker does this once a day."""
+    from store.retention import expire_events, prune_changes
+
+    settings = load_settings()
+    database = open_database(settings)
+    prune_changes(database)
+    if (days := settings.retention_days) is None:
+        console.print("NEXTBUY_RETENTION_DAYS is not set, so every event is kept.")
+    else:
+        count = expire_events(database, settings.chain, now() - days * DAY)
+        console.print(f"Deleted {count:,} events older than {days} days.")
+
+
+@commands.command()
 def backup(folder: Annotated[Path, typer.Argument(help="A folder that does not exist yet.")]) -> None:
     """Copy the SQLite database and its models, while servers run. The copy is a data folder."""
     from store.backup import back_up
@@ -95,9 +111,8 @@ def backup(folder: Annotated[Path, typer.Argument(help="A folder that does not e
 
 
 def _adopt_behaviors(settings: Settings, database: Database) -> None:
-    from store.trends import rebuild_checkpoint
-
     from store.registry import retire_live_model
+    from store.trends import rebuild_checkpoint
 
     with database.write() as connection:
         is_new = record_behaviors(database, connection, settings.chain)
