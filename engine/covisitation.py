@@ -78,7 +78,8 @@ def _spread(
             channels[to, SHARED_PURCHASES] += slow * bought * shared
             channels[to, SHARED_INTENT] += slow * intent * shared
             channels[to, BOUGHT_ALL] += slow * together
-            if (strength := slow * (nearby + shared + together)) >= channels[to, STRONGEST]:
+            strength = slow * (nearby + shared + together)
+            if strength >= channels[to, STRONGEST]:
                 channels[to, STRONGEST] = strength
                 sources[to] = 2 * rank + (together > 0 and together >= shared)
     for row in reached[:count]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.arrays import Slots, kernel
+from engine.arrays import Mask, Slots, kernel
 from engine.events import ABSENT_CODE, REFUND_CODE, REMOVE_CODE, Behaviors
 
 # [events, 3], oldest first.
@@ -39,16 +39,15 @@ def order_keys(events: Events, keys: NDArray[np.int64]) -> tuple[NDArray[np.int6
 
 def settle(events: Events, keys: NDArray[np.int64]) -> Events:
     """Sort and bound events."""
-    return bound(events[np.lexsort(order_keys(events, keys))])
+    events = events[np.lexsort(order_keys(events, keys))]
+    return events if len(events) <= VERBATIM_EVENTS else events[bounded(events)]
 
 
-def bound(events: Events) -> Events:
-    """Keep the newest events, and each behavior's newest event for its newest ITEM_LIMIT items.
+def bounded(events: Events) -> Mask:
+    """Which to keep: the newest events, and one for each of a behavior's newest ITEM_LIMIT items.
 
     What one call drops, no later event can make worth keeping. So arrival order does not matter.
     """
-    if len(events) <= VERBATIM_EVENTS:
-        return events
     newest_first = events[::-1]
     keep = np.arange(len(events)) < VERBATIM_EVENTS
     latest = np.sort(
@@ -57,7 +56,7 @@ def bound(events: Events) -> Events:
     codes = newest_first[latest, CODE]
     for code in np.unique(codes):
         keep[latest[codes == code][:ITEM_LIMIT]] = True
-    return events[keep[::-1]]
+    return keep[::-1]
 
 
 def standing(events: Events, behaviors: Behaviors) -> Events:

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.arrays import Array, Floats, Slots, dots, kernel
-from engine.bundle import Bundle, BundleError
+from engine.bundle import Bundle
 from engine.events import UNDATED
 from engine.history import AT, BEHAVIOR_BITS, CODE, LATEST, MODEL_ITEMS, PRODUCT, SLOT, Events, Summary
+from engine.manifest import BundleError
 from engine.paths import path_weights
 from engine.shop import Shop
 from engine.shopper import Shopper

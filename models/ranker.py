@@ -1,0 +1,136 @@
+"""The ranker: a small network that learns how to depart from the plain rule."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from engine.arrays import Array, Mask
+from engine.features import PLAIN, TOUCHED
+from models.export import export
+from models.fitting import Fitted, Schedule, Watcher, device, fit
+
+BATCH_LISTS = 64
+MASKED = -1e4
+
+
+@dataclass(frozen=True)
+class RankerConfig:
+    hidden: tuple[int, int] = (64, 32)
+    epochs: int = 12
+    learning_rate: float = 0.003
+    weight_decay: float = 0.02
+    averaging: float = 0.99
+    # Features to hide from it, to measure what they are worth.
+    without: tuple[int, ...] = ()
+
+
+class Lists(NamedTuple):
+    """Candidate lists end to end: log(1 + features) in half precision, and which were bought."""
+
+    features: Array
+    bought: Mask
+    starts: Array
+
+
+class Ranker(nn.Module):
+    """score = gain * plain + MLP(log(1 + features)). It starts as the plain rule."""
+
+    mean: Tensor
+    scale: Tensor
+    ceiling: Tensor
+
+    def __init__(self, config: RankerConfig, sample: Tensor) -> None:
+        super().__init__()
+        spread = sample.std(0)
+        scale = torch.where(spread > 1e-3, 1 / spread.clamp(min=0.1), 0)
+        scale[list(config.without)] = 0
+        self.register_buffer("mean", sample.mean(0))
+        self.register_buffer("scale", scale)
+        # An old log served today has ages that training never saw. They count as the oldest it did see.
+        self.register_buffer("ceiling", sample.amax(0))
+        first, second = config.hidden
+        self.first = nn.Linear(sample.shape[1], first)
+        self.second = nn.Linear(first, second)
+        self.output = nn.Linear(second, 1, bias=False)
+        nn.init.zeros_(self.output.weight)
+        self.gain = nn.Parameter(torch.ones(()))
+
+    def from_logs(self, logs: Tensor, plain: Tensor) -> Tensor:
+        # Standardising through the weights, not the inputs, costs nothing once exported.
+        weights = self.first.weight * self.scale
+        hidden = nn.functional.linear(
+            torch.minimum(logs, self.ceiling), weights, self.first.bias - weights @ self.mean
+        )
+        scores: Tensor = self.output(self.second(hidden.relu()).relu())[:, 0] + self.gain * plain
+        return scores
+
+    def forward(self, features: Tensor) -> Tensor:
+        """[candidates, features] to [candidates]."""
+        return self.from_logs((features + 1).log(), features[:, PLAIN])
+
+
+def listwise_loss(scores: Tensor, bought: Tensor, allowed: Tensor) -> Tensor:
+    """The softmax loss of each list [lists, candidates] over its allowed candidates; 0 where none was bought."""
+    wanted = bought & allowed
+    log_chances = scores.masked_fill(~allowed, MASKED).log_softmax(1)
+    return -(log_chances * wanted).sum(1) / wanted.sum(1).clamp(min=1)
+
+
+class RankerTrainer:
+    """Each list is learned whole, and again without the items the shopper has seen: that serves both `exclude`s."""
+
+    def __init__(self, config: RankerConfig, lists: Lists, seed: int) -> None:
+        self._config, self._lists, self._device = config, lists, device()
+        self._random = np.random.default_rng(seed)
+        sample = lists.features[:: 1 + len(lists.features) // 400_000]
+        self.model = Ranker(config, torch.from_numpy(sample).float()).to(self._device)
+
+    def fit(self, learned: Array, judged: Array, watcher: Watcher) -> Fitted:
+        """Learn from some lists and stop by others. A best step of 0 means that the plain rule won."""
+        config, epoch = self._config, -(-len(learned) // BATCH_LISTS)
+        live = self.model
+        averaged = torch.optim.swa_utils.AveragedModel(live, avg_fn=self._average)
+        optimizer = torch.optim.AdamW(
+            live.parameters(), config.learning_rate, weight_decay=config.weight_decay, fused=True
+        )
+        optimizer.register_step_post_hook(lambda *_: averaged.update_parameters(live))
+        batches = np.array_split(judged, -(-len(judged) // 256))
+        fitted = fit(
+            "Ranker",
+            nn.ModuleList([live, averaged]),
+            [optimizer],
+            lambda _: self._losses(live, self._random.choice(learned, BATCH_LISTS)).mean(),
+            lambda: -float(torch.cat([self._losses(averaged.module, batch) for batch in batches]).mean()),
+            Schedule(max(config.epochs * epoch, 300), every=int(np.clip(epoch, 20, 200)), patience=3),
+            watcher,
+            across_ranks=False,
+        )
+        live.load_state_dict(averaged.module.state_dict())
+        return fitted
+
+    def export(self, file: Path) -> None:
+        export(self.model, {"features": torch.zeros(3, len(self.model.mean))}, file, varying="features")
+
+    def _average(self, average: Tensor, current: Tensor, count: Tensor | int) -> Tensor:
+        return average.lerp(current, max(1 - self._config.averaging, 8 / (8 + int(count))))
+
+    def _losses(self, model: nn.Module, lists: Array) -> Tensor:
+        assert isinstance(model, Ranker)
+        features, bought, starts = self._lists
+        lengths = starts[lists + 1] - starts[lists]
+        held = np.arange(lengths.max()) < lengths[:, None]
+        rows = (starts[lists, None] + np.arange(lengths.max()))[held]
+        logs = torch.from_numpy(features[rows]).to(self._device).float()
+        allowed = torch.from_numpy(held).to(self._device)
+        scores = logs.new_zeros(held.shape).masked_scatter(
+            allowed, model.from_logs(logs, logs[:, PLAIN].expm1())
+        )
+        wanted = torch.zeros_like(allowed).masked_scatter(
+            allowed, torch.from_numpy(bought[rows]).to(self._device)
+        )
+        unseen = torch.zeros_like(allowed).masked_scatter(allowed, logs[:, TOUCHED] == 0)
+        return listwise_loss(scores, wanted, allowed) + listwise_loss(scores, wanted, unseen)

@@ -1,0 +1,143 @@
+"""One training, stage by stage: encoders, the ranker on what they had not seen, then refreshes."""
+
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from engine.arrays import NO_SLOTS, Floats, Mask
+from engine.bundle import Bundle
+from engine.manifest import Manifest, seal
+from engine.recommender import Engine
+from models.fitting import Watcher
+from models.ranker import RankerTrainer
+from training.encoders import Encoders, Order
+from training.export import export_encoders
+from training.lists import ListCollector
+from training.log import Snapshot
+from training.recipe import Recipe
+from training.replay import Moment, replay
+from training.space import Space
+from training.splits import Split, split_by_user
+
+STOPPING_SHARE = 0.1
+STOPPING_PURCHASES = 1500
+LEAST_STOPPING_PURCHASES = 20
+# With too few purchases to stop by, an encoder takes this share of its steps.
+UNJUDGED_SHARE = 0.1
+HIDDEN_SHARE = 0.08
+LEAST_LISTS = 60
+JUDGED_SHARE = 0.15
+
+
+class Build:
+    """Holds the models while they train. `bundle` writes them out as they are."""
+
+    encoders: Encoders
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        texts: Floats | None,
+        recipe: Recipe,
+        manifest: Manifest,
+        folder: Path,
+        watcher: Watcher,
+        admit_unlisted: bool,
+    ) -> None:
+        self.snapshot, self.folder, self._watcher = snapshot, folder, watcher
+        self.space = Space(snapshot, admit_unlisted)
+        self.recipe = recipe.fitted_to(len(self.space.slots), snapshot.timed)
+        self._texts = None if texts is None else texts[self.space.slots]
+        self._random = np.random.default_rng(recipe.seed)
+        self.ranker: RankerTrainer | None = None
+        self.report: dict[str, Any] = {"curves": {}, "notes": [], **manifest.report}
+        shape = {
+            "modelled": tuple(self.space.modelled.tolist()),
+            "timed": snapshot.timed,
+            "neighbours": self.recipe.dnclr.neighbours,
+            "sequence_length": self.recipe.dnclr.sequence_length,
+        }
+        self._manifest = manifest.model_copy(update=shape)
+
+    def fit(self, folds: list[Split]) -> None:
+        self.fit_ranker(self.collect_lists(folds))
+
+    def fit_encoders(self, known: Mask) -> None:
+        log, target, recipe = self.snapshot.log, self.snapshot.behaviors.target, self.recipe
+        wanted = min(int(STOPPING_SHARE * (known & (log.codes == target)).sum()), STOPPING_PURCHASES)
+        stopping = split_by_user(log, target, known, wanted, self._random)
+        steps, held_out = {"dbmr": recipe.dbmr.steps, "dnclr": recipe.dnclr.steps}, None
+        if len(stopping.queries.cuts) >= LEAST_STOPPING_PURCHASES:
+            known, held_out = stopping.known, self.space.held_out(stopping)
+        else:
+            steps = {name: int(UNJUDGED_SHARE * count) for name, count in steps.items()}
+        self.encoders = Encoders(
+            Order(recipe, self.space.interactions(known), held_out, self._texts, steps), self._watcher
+        )
+        self.report["curves"] |= {name: fitted.curve for name, fitted in self.encoders.fitted.items()}
+
+    def refresh(self, known: Mask) -> None:
+        self.encoders.refresh(self.space.interactions(known))
+
+    def collect_lists(self, folds: list[Split]) -> ListCollector:
+        """Fit the encoders on what each fold knows, and play its queries to them."""
+        collector, hidden = ListCollector(), self._hidden_events()
+        # Without times, every label is an item with events. One that has none could never be among them.
+        never_touched = np.setdiff1d(
+            self.space.slots, self.space.slots[self.space.row_of[self.snapshot.log.slots]]
+        )
+        unjudged = NO_SLOTS if self.snapshot.timed else never_touched.astype(np.int32)
+        for number, fold in enumerate(folds):
+            if number:
+                self.refresh(fold.known & ~hidden)
+            else:
+                self.fit_encoders(fold.known & ~hidden)
+            shop = self.snapshot.shop()
+            moments = self._watched(replay(self.snapshot, shop, fold, hidden), len(fold.queries.cuts))
+            collector.collect(Engine(shop, self.bundle()), moments, unjudged)
+        return collector
+
+    def fit_ranker(self, collector: ListCollector) -> None:
+        users = np.array(collector.users, np.int64)
+        judged = (self._random.random(len(self.snapshot.user_ids)) < JUDGED_SHARE)[users]
+        if len(users) < LEAST_LISTS or judged.all() or not judged.any():
+            self.report["notes"].append(
+                "Too few purchases for the ranker: a plain rule orders the candidates."
+            )
+            return
+        ranker = RankerTrainer(self.recipe.ranker, collector.lists(), self.recipe.seed)
+        fitted = ranker.fit(np.flatnonzero(~judged), np.flatnonzero(judged), self._watcher)
+        self.report["curves"]["ranker"] = fitted.curve
+        self.ranker = ranker if fitted.best_step else None
+        if not self.ranker:
+            self.report["notes"].append(
+                "The ranker did not beat the plain rule, so that orders the candidates."
+            )
+
+    def bundle(self) -> Bundle:
+        """Replace the folder's contents with the models as they are now."""
+        shutil.rmtree(self.folder, ignore_errors=True)
+        self.folder.mkdir(parents=True)
+        self.report["index"] = export_encoders(
+            self.encoders, self.space, self._texts, self.recipe.links, self.folder
+        )
+        if self.ranker:
+            self.ranker.export(self.folder / "ranker.onnx")
+        return Bundle(self.folder, self.seal())
+
+    def seal(self) -> Manifest:
+        return seal(self.folder, self._manifest.model_copy(update={"report": self.report}))
+
+    def _hidden_events(self) -> Mask:
+        """Some listed items lose their whole past, or the ranker would learn to bury new products."""
+        hidden = self.space.listed & (self._random.random(len(self.space.slots)) < HIDDEN_SHARE)
+        events: Mask = hidden[self.space.row_of[self.snapshot.log.slots]]
+        return events & (events.mean() < 3 * HIDDEN_SHARE)
+
+    def _watched(self, moments: Iterable[Moment], total: int) -> Iterator[Moment]:
+        for done, moment in enumerate(moments, 1):
+            yield moment
+            self._watcher("Ranker examples", done, total)

@@ -1,0 +1,77 @@
+"""DBMR and DNCLR, trained side by side on more and more of a log, on every rank."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.distributed as distributed
+
+from engine.arrays import Floats
+from models.dbmr.trainer import DbmrTrainer
+from models.dnclr.trainer import DnclrTrainer
+from models.fitting import Fitted, Watcher, ranks, unwatched
+from models.interactions import HeldOut, Interactions
+from training.recipe import Recipe
+
+# A refresh takes this share of the steps that the first fit needed.
+REFRESH_SHARE = 0.25
+LEAST_REFRESH_STEPS = {"dbmr": 10, "dnclr": 40}
+
+
+@dataclass(frozen=True)
+class Order:
+    """One fit. The first rank sends it to the others."""
+
+    recipe: Recipe
+    data: Interactions
+    held_out: HeldOut | None
+    texts: Floats | None
+    steps: dict[str, int]
+
+
+class Encoders:
+    """The first fit stops early on held-out purchases. Each refresh starts warm and takes in new events."""
+
+    def __init__(self, first: Order, watcher: Watcher) -> None:
+        torch.manual_seed(first.recipe.seed)
+        self._first, self._watcher = first, watcher
+        self.dbmr = DbmrTrainer(first.recipe.dbmr, first.data, first.texts, first.recipe.seed)
+        self.dnclr = DnclrTrainer(first.recipe.dnclr, first.data, first.recipe.seed)
+        self.fitted = self.carry_out(first)
+
+    def refresh(self, data: Interactions) -> None:
+        steps = {
+            name: max(LEAST_REFRESH_STEPS[name], int(REFRESH_SHARE * fitted.best_step))
+            for name, fitted in self.fitted.items()
+        }
+        self.carry_out(Order(self._first.recipe, data, None, None, steps))
+
+    def carry_out(self, order: Order) -> dict[str, Fitted]:
+        if ranks()[0] == 0:
+            _exchange(order)
+        self.data = order.data
+        return {
+            "dbmr": self.dbmr.fit(order.data, order.held_out, order.steps["dbmr"], self._watcher),
+            "dnclr": self.dnclr.fit(order.data, order.held_out, order.steps["dnclr"], self._watcher),
+        }
+
+
+def assist() -> None:
+    """The whole job of every rank but the first: share its fits until it is done."""
+    encoders = None
+    while order := _exchange(None):
+        if encoders:
+            encoders.carry_out(order)
+        else:
+            encoders = Encoders(order, unwatched)
+
+
+def dismiss() -> None:
+    """Tell the other ranks that no more fits follow."""
+    _exchange(None)
+
+
+def _exchange(order: Order | None) -> Order | None:
+    orders = [order]
+    if ranks()[1] > 1:
+        distributed.broadcast_object_list(orders)
+    return orders[0]

@@ -1,0 +1,36 @@
+"""The ranker's examples: the candidates and features that serving would have had, and what was bought."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from engine.arrays import Array, Slots
+from engine.recommender import Engine
+from engine.rules import Rules
+from engine.selection import Selection
+from models.ranker import Lists
+from training.replay import Moment
+
+
+class ListCollector:
+    """Keeps the lists in which something was bought. The others cannot teach an order."""
+
+    def __init__(self) -> None:
+        self._features: list[Array] = []
+        self._bought: list[Array] = []
+        self.users: list[int] = []
+
+    def collect(self, engine: Engine, moments: Iterable[Moment], unjudged: Slots) -> None:
+        """`unjudged` products are left out of the lists: that nobody bought them says nothing."""
+        for moment in moments:
+            selection = Selection(engine.shop, moment.shopper, Rules(exclude="none", at=moment.at), unjudged)
+            slots, features, _ = engine.ranking.describe(selection)
+            bought = (slots[:, None] == moment.bought).any(axis=1)
+            if bought.any():
+                self._features.append(np.log1p(features).astype(np.float16))
+                self._bought.append(bought)
+                self.users.append(moment.user)
+
+    def lists(self) -> Lists:
+        starts = np.cumsum([0, *map(len, self._bought)])
+        return Lists(np.concatenate(self._features), np.concatenate(self._bought), starts)

@@ -1,0 +1,65 @@
+"""Gives the ranker and the gate purchases of their own, which nothing before them has learned from."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from engine.arrays import Mask
+from training.gate import LEAST_QUERIES
+from training.log import Snapshot
+from training.splits import Split, moment_before, split_by_time, split_by_user
+
+GATE_SHARE = 0.05
+GATE_QUERIES = 1500
+RANKER_SHARE = 0.2
+RANKER_QUERIES = 24_000
+QUERIES_PER_VISIT = 8
+# A smaller log gives the ranker several windows, with the encoders refreshed between them.
+FEW_PURCHASES = 30_000
+FEW_PURCHASES_WINDOWS = (0.2, 0.15, 0.15)
+
+
+class Plan(NamedTuple):
+    """Each split knows at least as much as the one before it."""
+
+    folds: list[Split]
+    gate: Split
+    # Whether the live model has not learned from the gate's purchases either.
+    fair_to_compare: bool
+
+
+def plan(snapshot: Snapshot, fresh: Mask | None, random: np.random.Generator) -> Plan:
+    """`fresh` marks the events that the live model has not learned from, if there is one."""
+    log, target = snapshot.log, snapshot.behaviors.target
+    bought = log.codes == target
+    purchases = int(bought.sum())
+    for_gate = min(int(purchases * GATE_SHARE), 2 * GATE_QUERIES)
+    if not snapshot.timed:
+        everything = np.ones(len(log), np.bool_)
+        fair = fresh is not None and len(np.unique(log.users[fresh & bought])) >= LEAST_QUERIES
+        gate = split_by_user(
+            log, target, everything, min(for_gate, GATE_QUERIES), random, fresh if fair else None
+        )
+        return Plan(
+            [split_by_user(log, target, gate.known, min(RANKER_QUERIES, purchases // 3), random)], gate, fair
+        )
+
+    end = moment_before(log, target, for_gate)
+    gate, fair = split_by_time(log, target, end, None, GATE_QUERIES, 1, random), False
+    if fresh is not None:
+        # The gate's window begins after the last purchase that the live model knows.
+        start = max(end, int(log.moments[bought & ~fresh].max(initial=0)) + 1)
+        later = split_by_time(log, target, start, None, GATE_QUERIES, 1, random)
+        if len(later.queries.cuts) >= LEAST_QUERIES:
+            gate, end, fair = later, start, True
+    shares = FEW_PURCHASES_WINDOWS if purchases < FEW_PURCHASES else (RANKER_SHARE,)
+    folds: list[Split] = []
+    for share in reversed(shares):
+        held = int((bought & (log.moments >= end)).sum()) + min(int(purchases * share), 2 * RANKER_QUERIES)
+        start = moment_before(log, target, held)
+        folds.insert(
+            0,
+            split_by_time(log, target, start, end, RANKER_QUERIES // len(shares), QUERIES_PER_VISIT, random),
+        )
+        end = start
+    return Plan(folds, gate, fair)

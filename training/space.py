@@ -1,0 +1,79 @@
+"""Numbers a snapshot's products, users and behaviors as the models and the bundle do."""
+
+import numpy as np
+
+from engine.arrays import Array, Mask
+from engine.history import BEHAVIOR_BITS, MODEL_ITEMS, PRODUCT, summarize
+from models.interactions import HeldOut, Interactions
+from training.log import Snapshot
+from training.splits import Split
+
+# The most active users get an id embedding. The others are known by their items alone.
+ID_EMBEDDINGS = 100_000
+LEAST_EVENTS_FOR_ID = 3
+
+
+class Space:
+    """Rows are the products that have events or a listing, in the order of their keys."""
+
+    def __init__(self, snapshot: Snapshot, admit_unlisted: bool) -> None:
+        self.snapshot, log, shop = snapshot, snapshot.log, snapshot.shop()
+        self._product_of = shop.catalogue.product_of
+        listed = self._product_of[shop.vocabulary.find(item.item_id for item in snapshot.catalogue)]
+        products = np.union1d(self._product_of[log.slots], listed)
+        self.slots = products[np.argsort(shop.vocabulary.keys[products])]
+        self.keys = shop.vocabulary.keys[self.slots]
+        self.row_of = np.full(len(self._product_of), -1, np.int32)
+        self.row_of[self.slots] = np.arange(len(self.slots))
+        self.row_of = self.row_of[self._product_of]
+        self.listed: Mask = np.isin(self.slots, listed)
+        # Discontinued products still teach the models, but are not worth finding.
+        self.sellable: Mask = self.listed | (admit_unlisted or not len(listed))
+        self.modelled = np.unique(log.codes)
+        sizes = np.bincount(log.users, minlength=len(snapshot.user_ids))
+        active = np.argsort(-sizes, kind="stable")[: min(ID_EMBEDDINGS, (sizes >= LEAST_EVENTS_FOR_ID).sum())]
+        self.id_users = active[np.argsort(snapshot.user_keys[active])]
+        self.id_rows = np.zeros(len(sizes), np.int64)
+        self.id_rows[self.id_users] = 1 + np.arange(len(active))
+
+    def interactions(self, known: Mask) -> Interactions:
+        """Each user's pairs come from the engine's own summary, so serving sees the same ones."""
+        log, behaviors = self.snapshot.log.take(known), self.snapshot.behaviors
+        starts = log.start_of(np.arange(len(self.id_rows) + 1, dtype=np.int32)).tolist()
+        marks = np.full(len(self._product_of), -1, np.int32)
+        pairs, count = np.empty((len(log), 3), np.int32), 0
+        for user, (start, end) in enumerate(zip(starts, starts[1:], strict=False)):
+            if end > start:
+                touched = summarize(log.events[start:end], self._product_of, behaviors, marks).touched[
+                    :MODEL_ITEMS
+                ]
+                rows, count = pairs[count : count + len(touched)], count + len(touched)
+                rows[:, 0], rows[:, 1], rows[:, 2] = user, touched[:, PRODUCT], touched[:, BEHAVIOR_BITS]
+        users, products, bits = pairs[:count].T
+        return Interactions(
+            users=len(self.id_rows),
+            items=len(self.slots),
+            behaviors=len(self.modelled),
+            timed=self.snapshot.timed,
+            event_users=log.users,
+            event_items=self.row_of[log.slots],
+            event_behaviors=np.searchsorted(self.modelled, log.codes).astype(np.int8),
+            event_moments=log.moments.copy(),
+            pair_users=users.copy(),
+            pair_items=self.row_of[products],
+            pair_bits=self._modelled_bits(bits),
+            id_rows=self.id_rows,
+        )
+
+    def held_out(self, split: Split) -> HeldOut:
+        """A split's purchases, placed among its known events."""
+        cuts = split.queries.cuts
+        return HeldOut(
+            split.queries.users, self.row_of[self.snapshot.log.slots[cuts]], np.cumsum(split.known)[cuts]
+        )
+
+    def _modelled_bits(self, bits: Array) -> Array:
+        packed = np.zeros(len(bits), np.int32)
+        for axis, code in enumerate(self.modelled.tolist()):
+            packed |= (bits >> code & 1) << axis
+        return packed
