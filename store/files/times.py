@@ -10,70 +10,61 @@ from store.files.cells import Check, fault
 from store.files.workspace import Workspace, literal, summary
 from store.values import CLOCK_LEEWAY, EARLIEST, LATEST
 
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
-_NUMBERED = {"day-first": ("%d/%m/", "%d-%m-", "%d.%m."), "month-first": ("%m/%d/", "%m-%d-", "%m.%d.")}
-_ORDERS = {
-    name: [start + year for start in starts for year in ("%y", "%Y")] for name, starts in _NUMBERED.items()
+CLOCKS = ["%H:%M:%S", "%H:%M", "%I:%M %p", "%I:%M:%S %p", "%H:%M:%S.%f"]
+DATES = {
+    # These read one way only: wherever dates are written with points, the day is first.
+    None: [
+        *("%d.%m.%Y", "%Y-%m-%d", "%Y/%m/%d", "%b %d, %Y", "%B %d, %Y"),
+        *("%d %b %Y", "%d %B %Y", "%d-%b-%y", "%d-%b-%Y"),
+    ],
+    "day-first": [f"%d{mark}%m{mark}{year}" for mark in "/.-" for year in ("%y", "%Y")],
+    "month-first": [f"%m{mark}%d{mark}{year}" for mark in "/.-" for year in ("%y", "%Y")],
 }
-# Dates that read one way only. Wherever dates are written with points, the day is first.
-_CLEAR_DATES = (
-    "%d.%m.%Y",
-    "%d %b %Y",
-    "%d %B %Y",
-    "%d-%b-%y",
-    "%d-%b-%Y",
-    "%b %d, %Y",
-    "%B %d, %Y",
-    "%a, %d %b %Y",
-    "%Y-%m-%d",
-    "%Y/%m/%d",
-)
-# Zone abbreviations other than these are left out: CST, IST and BST each name several.
+_CLOCK = r"[ ,]+(\d\d?:\d\d.*)$"
+# Other zone abbreviations are left out: CST, IST and BST each name several.
 _ISO = r"\d{4}[-/]\d\d?[-/]\d\d?([Tt ]\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?([Zz]|UTC|GMT|[-+]\d\d(:?\d\d)?))?)?"
+_LOW, _HIGH = EARLIEST // SECOND, LATEST // SECOND
+
+_STANDARD_FORMS = rf"""
+CREATE OR REPLACE MACRO unix(whole, fraction) AS CASE
+    WHEN whole >= {_LOW} AND whole < {_HIGH} THEN whole * 1_000_000 + rpad(fraction, 6, '0')::BIGINT
+    WHEN whole >= {_LOW}000 AND whole < {_HIGH}000 THEN whole * 1000 + rpad(fraction, 3, '0')::BIGINT
+    WHEN whole >= {EARLIEST} AND whole < {LATEST} THEN whole
+    WHEN whole >= {EARLIEST}000 AND whole < {LATEST}000 THEN whole // 1000 END;
+
+-- DuckDB wants seconds before an offset, no space there, and a decimal point.
+CREATE OR REPLACE MACRO iso(cell) AS CASE WHEN regexp_matches(cell, '[ T]\d+:\d\d($|[^:])|,| [-+Z]')
+    THEN regexp_replace(
+        regexp_replace(replace(cell, ',', '.'), '([ T]\d+:\d\d)($|[^:])', '\1:00\2'), ' ([-+Z])', '\1')
+    ELSE cell END;
+
+CREATE OR REPLACE MACRO standard(cell, otherwise) AS CASE
+    WHEN regexp_full_match(cell, '\d+') THEN unix(try_cast(cell AS BIGINT), '')
+    WHEN regexp_full_match(cell, '{_ISO}') THEN epoch_us(try_cast(iso(upper(cell)) AS TIMESTAMPTZ))
+    WHEN regexp_full_match(cell, '\d+[.,]\d+')
+        THEN unix(try_cast(regexp_extract(cell, '^\d+') AS BIGINT), regexp_extract(cell, '\d+$'))
+    WHEN regexp_full_match(cell, '\d\.\d{{9,}}[eE]\+?\d+')  -- with enough digits left to name a second
+        THEN unix(try_cast(try_cast(cell AS DECIMAL(38, 6)) AS BIGINT), '')
+    ELSE otherwise END;
+"""
 
 
 def define_moment(workspace: Workspace, time_format: str | None, timezone: str) -> None:
     """Define the macro moment(text): microseconds since the epoch, or null."""
     try:
-        workspace.run(f"SET GLOBAL TimeZone = {literal(timezone)}; SET TimeZone = {literal(timezone)}")
+        workspace.run(f"SET TimeZone = {literal(timezone)}")
     except duckdb.Error:
         raise NextbuyError(
             f"There is no time zone {timezone!r}. Give one such as --timezone Europe/Berlin."
         ) from None
-    if time_format in _ORDERS:
-        patterns = _with_clocks(_ORDERS[time_format])
+    if time_format in DATES:
+        moment = f"standard(cell, {_by_date_and_clock(DATES[time_format])})"
     else:
-        patterns = [time_format] if time_format else _with_clocks([*_CLEAR_DATES])
-    by_pattern = f"epoch_us(try_strptime(cell, [{', '.join(map(literal, patterns))}])::TIMESTAMPTZ)"
-    if time_format and time_format.endswith("%z"):
-        # With an offset, DuckDB rolls 30 February over into March. Without one it refuses it.
-        local = rf"try_strptime(regexp_replace(cell, '(Z|[-+][\d:]+)$', ''), {literal(time_format[:-2].rstrip())})"
-        by_pattern = f"CASE WHEN {local} IS NOT NULL THEN {by_pattern} END"
-    low, high = EARLIEST // SECOND, LATEST // SECOND
-    units = " ".join(
-        f"WHEN whole >= {low * per_second} AND whole < {high * per_second} THEN {micros}"
-        for per_second, micros in (
-            (1, f"whole * {SECOND} + rpad(fraction, 6, '0')::BIGINT"),
-            (10**3, "whole * 1000 + rpad(fraction, 3, '0')::BIGINT"),
-            (10**6, "whole"),
-            (10**9, "whole // 1000"),
-        )
-    )
-    standard = rf"""CASE
-        WHEN regexp_full_match(cell, '\d+') THEN unix(try_cast(cell AS BIGINT), '')
-        WHEN regexp_full_match(cell, '{_ISO}') THEN epoch_us(try_cast(iso(upper(cell)) AS TIMESTAMPTZ))
-        WHEN regexp_full_match(cell, '\d+[.,]\d+')
-            THEN unix(try_cast(regexp_extract(cell, '^\d+') AS BIGINT), regexp_extract(cell, '\d+$'))
-        WHEN regexp_full_match(cell, '\d\.\d{{9,}}[eE]\+?\d+') THEN unix(try_cast(try_cast(cell AS DECIMAL(38, 6)) AS BIGINT), '')
-        END"""
-    first, second = (by_pattern, standard) if time_format else (standard, by_pattern)
+        moment = f"coalesce({_by_pattern(str(time_format))}, standard(cell, NULL))"
     try:
-        workspace.run(rf"""
-            CREATE OR REPLACE MACRO unix(whole, fraction) AS CASE {units} END;
-            CREATE OR REPLACE MACRO iso(cell) AS if(regexp_matches(cell, '[ T]\d+:\d\d($|[^:])|,| [-+Z]'), regexp_replace(
-                regexp_replace(replace(cell, ',', '.'), '([ T]\d+:\d\d)($|[^:])', '\1:00\2'), ' ([-+Z])', '\1'), cell);
-            CREATE OR REPLACE MACRO moment(cell) AS coalesce({first}, {second});
-            SELECT moment('')""")
+        workspace.run(
+            f"{_STANDARD_FORMS} CREATE OR REPLACE MACRO moment(cell) AS {moment}; SELECT moment('')"
+        )
     except duckdb.Error as error:
         raise NextbuyError(
             f"--time-format is not valid: {summary(error)} Write it as in '%d/%m/%Y %H:%M'."
@@ -106,10 +97,16 @@ def time_checks(cell: str, parsed: str, clock: int, time_format: str | None) -> 
     )
 
 
-def _with_clocks(dates: list[str]) -> list[str]:
-    return [
-        date + comma + clock
-        for date in dates
-        for clock in _CLOCKS
-        for comma in (("", ",") if clock else ("",))
-    ]
+def _by_date_and_clock(dates: list[str]) -> str:
+    day = f"try_strptime(regexp_replace(cell, '{_CLOCK}', ''), {dates})::DATE"
+    clock = f"try_strptime(coalesce(nullif(regexp_extract(cell, '{_CLOCK}', 1), ''), '0:00'), {CLOCKS})::TIME"
+    return f"epoch_us(({day} + {clock})::TIMESTAMPTZ)"
+
+
+def _by_pattern(pattern: str) -> str:
+    moment = f"epoch_us(try_strptime(cell, {literal(pattern)})::TIMESTAMPTZ)"
+    if not pattern.endswith("%z"):
+        return moment
+    # With an offset, DuckDB rolls 30 February over into March. Without one it refuses it.
+    local = rf"try_strptime(regexp_replace(cell, '(Z|[-+][\d:]+)$', ''), {literal(pattern[:-2].rstrip())})"
+    return f"CASE WHEN {local} IS NOT NULL THEN {moment} END"
