@@ -1,5 +1,6 @@
 """One worker's part in the running experiment: which arm a user gets, and who has been served."""
 
+import asyncio
 import logging
 from dataclasses import dataclass
 from itertools import islice
@@ -10,6 +11,7 @@ from engine.events import now
 from engine.recommender import Engine
 from engine.rules import Model
 from store.experiments import VARIANT_NAMES, Experiment, running_experiment
+from store.live.threads import UnavailableError
 from store.measuring.exposures import Exposure, save_exposures
 
 if TYPE_CHECKING:
@@ -42,6 +44,7 @@ class Experimenter:
         self._engines: dict[tuple[str, bool], Engine] = {}
         self._waiting: dict[tuple[str, str], Exposure] = {}
         self._remembered: set[int] = set()
+        self._reloading = asyncio.Lock()
         self.is_loaded = False
 
     def arm_for(self, user_id: str) -> Arm | None:
@@ -67,11 +70,17 @@ class Experimenter:
 
     async def reload(self) -> None:
         """Follow the running experiment. One arm alone would skew it, so it is both or none."""
+        async with self._reloading:  # else an older read could finish last
+            await self._reload()
+
+    async def _reload(self) -> None:
         self.is_loaded = False
         experiment = await self._service.run(running_experiment, self._service.database)
         engines: dict[tuple[str, bool], Engine] = {}
         try:
             arms = [await self._arm(experiment, variant, engines) for variant in (0, 1)] if experiment else []
+        except UnavailableError:
+            raise
         except (NextbuyError, OSError) as error:
             log.error("The experiment is paused on this worker: %s", error)
             self._experiment = None

@@ -1,23 +1,20 @@
 """Saves what a worker has counted, and keeps the sums of the log current, away from any request's path."""
 
 import asyncio
-import logging
 import time
 from contextlib import suppress
 from datetime import date, timedelta
 from typing import TYPE_CHECKING
 
-from starlette.exceptions import HTTPException
-
 from app.settings import Settings
 from engine.events import DAY, now
+from store.journal import Change
+from store.live.threads import UnavailableError
 from store.measuring.impressions import save_counts
 from store.measuring.tally import tally_step
 
 if TYPE_CHECKING:
     from app.service import Service
-
-log = logging.getLogger(__name__)
 
 SAVE_SECONDS = 2
 TALLY_SECONDS = 5
@@ -25,13 +22,34 @@ RELOAD_SECONDS = 10
 CATCH_UP_SECONDS = 0.4
 
 
-async def keep_measuring(service: "Service") -> None:
-    """Runs for as long as a worker does, and saves once more when it stops."""
+async def keep_saving(service: "Service") -> None:
+    """Also saves once more when the worker stops. During an outage the counts wait."""
     try:
-        await asyncio.gather(_keep_saving(service), _keep_tallying(service), _keep_experimenting(service))
+        while True:
+            await asyncio.sleep(SAVE_SECONDS)
+            with suppress(UnavailableError):
+                await save(service)
     finally:
-        with suppress(HTTPException):
+        with suppress(UnavailableError):
             await save(service)
+
+
+async def keep_tallying(service: "Service") -> None:
+    while True:
+        began, has_more = time.monotonic(), False
+        with suppress(UnavailableError):
+            has_more = await service.run(tally_step, service.database, service.behaviors)
+        # A backlog takes at most half of one thread's time.
+        await asyncio.sleep(time.monotonic() - began if has_more else TALLY_SECONDS)
+
+
+async def keep_experimenting(service: "Service") -> None:
+    """Try again to load an experiment whose bundle would not."""
+    while True:
+        await asyncio.sleep(RELOAD_SECONDS)
+        if not service.experimenter.is_loaded:
+            with suppress(UnavailableError):
+                await service.refresh(Change.EXPERIMENT)
 
 
 async def save(service: "Service") -> None:
@@ -66,27 +84,3 @@ async def _save(service: "Service") -> None:
             await service.run(save_counts, service.database, counts)
             service.impressions.mark_saved(counts)
         await service.experimenter.save()
-
-
-async def _keep_saving(service: "Service") -> None:
-    while True:
-        await asyncio.sleep(SAVE_SECONDS)
-        with suppress(HTTPException):  # an outage: the counts wait
-            await save(service)
-
-
-async def _keep_tallying(service: "Service") -> None:
-    while True:
-        began, has_more = time.monotonic(), False
-        with suppress(HTTPException):
-            has_more = await service.run(tally_step, service.database, service.behaviors)
-        # A backlog takes at most half of one thread's time.
-        await asyncio.sleep(time.monotonic() - began if has_more else TALLY_SECONDS)
-
-
-async def _keep_experimenting(service: "Service") -> None:
-    while True:
-        await asyncio.sleep(RELOAD_SECONDS)
-        if not service.experimenter.is_loaded:
-            with suppress(HTTPException):
-                await service.experimenter.reload()

@@ -58,7 +58,7 @@ class Access:
         self._settings = settings
         self._cleared_at = cleared_at
         self._keys: dict[bytes, Caller] = {}
-        self._key_ids: set[str] = set()
+        self._scopes_of: dict[str | None, frozenset[Scope]] = {}
         self._rate_limit = RateLimit(settings.token_requests_per_minute)
         self.secret = ""
 
@@ -74,10 +74,9 @@ class Access:
         secret = signing_secret(self._database)
         if configured is not None:
             key = configured.get_secret_value().encode()
-            # Its id follows its value, so what a replaced key minted ends with it.
-            keys[key_digest(key)] = _key_caller(key_digest(secret.encode() + key)[:6].hex(), [Scope.ADMIN])
+            keys[key_digest(key)] = _key_caller(configured_key_id(secret, key), [Scope.ADMIN])
         self.tokens, self.secret = Tokens(secret), secret
-        self._keys, self._key_ids = keys, {str(caller.key_id) for caller in keys.values()}
+        self._keys, self._scopes_of = keys, {caller.key_id: caller.scopes for caller in keys.values()}
 
     async def authorize(self, authorization: bytes | None, need: Need) -> Caller:
         """The caller behind an Authorization header, or a 401, 403 or 429."""
@@ -95,8 +94,9 @@ class Access:
         """The caller with this key, if it is in force."""
         return self._keys.get(key_digest(key))
 
-    def is_in_force(self, key_id: str) -> bool:
-        return key_id in self._key_ids
+    def is_admin(self, key_id: str) -> bool:
+        """Whether this is the id of an admin key that is in force."""
+        return Scope.ADMIN in self._scopes_of.get(key_id, ())
 
     async def returning_guest(self, authorization: bytes | None) -> str:
         """The guest id in a token that may have expired, but has not been ended."""
@@ -117,12 +117,17 @@ class Access:
             raise _unauthorized("That key or token is not valid.")
         if claims.expires_at + grace_seconds < time.time():
             raise _unauthorized("This token has expired.")
-        if claims.key_id is not None and not self.is_in_force(claims.key_id):
+        if claims.key_id is not None and claims.key_id not in self._scopes_of:
             raise _unauthorized("This token has ended: the key that minted it was revoked.")
         self.throttle(claims.user_id)
         if await self._cleared_at(claims.user_id) > claims.cleared_at:
             raise _unauthorized("This token has ended: its user was merged into an account, or deleted.")
         return claims
+
+
+def configured_key_id(secret: str, key: bytes) -> str:
+    """The id of NEXTBUY_API_KEY follows its value, so that what a replaced key minted ends with it."""
+    return key_digest(secret.encode() + key)[:6].hex()
 
 
 def _key_caller(key_id: str, scopes: Collection[str]) -> Caller:

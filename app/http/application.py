@@ -14,6 +14,8 @@ from fastapi.exception_handlers import http_exception_handler
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
+from app import measuring
+from app.console import site
 from app.http import (
     browser,
     events,
@@ -32,7 +34,6 @@ from app.http.errors import unavailable
 from app.http.gateway import Gateway
 from app.http.openapi import openapi_document
 from app.http.routing import Router
-from app.measuring import keep_measuring
 from app.service import Service
 from app.settings import Settings
 from store.live.threads import UnavailableError
@@ -53,12 +54,14 @@ ROUTES = [
     *monitoring.routes,
     *health.routes,
 ]
-PAGES: list[APIRouter] = []
+PAGES: list[APIRouter] = [site.router]
 BACKGROUND: list[Callable[[Service], Awaitable[None]]] = [
     lambda service: service.follower.follow(),
     lambda service: service.recorder.tend_marks(),
     lambda service: service.shopkeeper.keep_checkpoint(),
-    keep_measuring,
+    measuring.keep_saving,
+    measuring.keep_tallying,
+    measuring.keep_experimenting,
 ]
 
 RESTART_SECONDS = 1

@@ -17,6 +17,7 @@ from engine.rules import Model
 from store import experiments
 from store.experiments import Experiment, UnknownExperimentError, Variant
 from store.journal import Change
+from store.live.threads import UnavailableError
 from store.measuring.comparison import Results, read_results
 from store.values import format_moment
 
@@ -97,6 +98,8 @@ async def _change(call: Call, action: Callable[..., Result], *arguments: Any) ->
 async def _run(call: Call, action: Callable[..., Result], *arguments: Any) -> Result:
     try:
         return await call.service.run(action, *arguments)
+    except UnavailableError:
+        raise
     except NextbuyError as error:
         raise HTTPException(404 if isinstance(error, UnknownExperimentError) else 409, str(error)) from None
 

@@ -53,6 +53,13 @@ def events_by_day(database: Database) -> dict[int, dict[str, int]]:
     return days
 
 
+def latest_users(database: Database, limit: int) -> list[str]:
+    """Some users from the end of the log."""
+    latest = sa.select(events.c.user_id).order_by(events.c.id.desc()).limit(1 << BLOCK_BITS)
+    with database.read() as connection:
+        return list(dict.fromkeys(connection.scalars(latest)))[:limit]
+
+
 def _count(connection: sa.Connection, block: int) -> list[dict[str, object]]:
     day = (events.c.at // DAY).label("day")
     in_block = events.c.id.between(block << BLOCK_BITS, ((block + 1) << BLOCK_BITS) - 1)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from store.database import Database
+from store.fences import fences_of, owner_of
 from store.measuring.stale import mark_stale, tallying
 from store.schema.analytics import experiments, exposures, stale_users
-from store.schema.log import fences
 from store.values import user_digest
 
 
@@ -26,14 +26,10 @@ def save_exposures(database: Database, waiting: Sequence[Exposure]) -> None:
     digests = {exposure.user_id: user_digest(exposure.user_id) for exposure in waiting}
     with tallying(database) as connection:
         existing = set(connection.scalars(sa.select(experiments.c.name)))
-        fenced = fences.select().where(fences.c.user_digest.in_(digests.values())).order_by(fences.c.at)
-        fences_of: dict[str, list[tuple[int, str | None]]] = {}
-        for fence in connection.execute(fenced):
-            fences_of.setdefault(fence.user_digest, []).append((fence.at, fence.account_id))
+        fences = fences_of(connection, digests.values())
         owned = []
         for exposure in waiting:
-            later = (owner for at, owner in fences_of.get(digests[exposure.user_id], ()) if at >= exposure.at)
-            owner = next(later, exposure.user_id)
+            owner = owner_of(exposure.user_id, exposure.at, fences.get(digests[exposure.user_id], []))
             if owner and exposure.experiment in existing:
                 owned.append(exposure._replace(user_id=owner))
         add_exposures(database, connection, owned)

@@ -5,12 +5,12 @@ import sqlalchemy as sa
 from engine.events import Behaviors
 from store.database import Database
 from store.facts import read_fact, write_fact
-from store.journal import Change, head_position
+from store.journal import head_position
 from store.measuring.event_counts import block_of, every_block, recount_blocks
 from store.measuring.stale import mark_stale, tallying
 from store.measuring.user_sums import USERS_AT_ONCE, is_action, recount_users
 from store.schema.analytics import exposures, stale_blocks, stale_users, user_credits
-from store.schema.log import changes, events, facts
+from store.schema.log import events, facts, trend_checkpoint
 
 POSITION_FACT = "tallied_position"
 SWEEP_FACT = "tally_sweep_after"  # exists while all users are gone through, after history was rewritten
@@ -33,8 +33,9 @@ def _follow_log(database: Database, target: str) -> bool:
         after = int(tallied or 0)
         until = min(head_position(connection), after + POSITIONS_AT_ONCE)
         blocks = set(range(block_of(after + 1), block_of(until) + 1))
-        rewritten = changes.c.position.between(after + 1, until) & (changes.c.kind == Change.HISTORY)
-        if tallied is None or connection.scalar(sa.select(sa.exists().where(rewritten))):
+        # An import, its undoing and retention each end by revising the trend checkpoint.
+        rewritten_at = connection.scalar(sa.select(trend_checkpoint.c.revision)) or 0
+        if tallied is None or after < rewritten_at <= until:
             blocks.update(every_block(connection))
             write_fact(database, connection, SWEEP_FACT, "")
         mark_stale(database, connection, stale_blocks, blocks)
