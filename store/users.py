@@ -16,6 +16,9 @@ from store.values import format_moment, user_digest
 
 _EXPORTED = ("guest_id", "item_id", "event", "event_id", "quantity", "value", "order_id", "recommendation_id")
 
+# Found by their column, so that a new table about users cannot be left out of an export or a deletion.
+_OTHER_TABLES = [table for table in metadata.tables.values() if "user_id" in table.c and table is not events]
+
 
 class MergeRefusedError(NextbuyError):
     """The merge looks like a mistake, and could not be undone."""
@@ -41,6 +44,8 @@ def merge(
 
     An id that has a `refuse_event` is taken for an account. A merge that a later fence covers does nothing.
     """
+    if guest_id == account_id:
+        raise MergeRefusedError("An id cannot be merged into itself. Name the account.")
     with database.write() as connection:
         position = lock_log(connection)  # so that no event comes in between
         account_fence = last_fence(connection, account_id)
@@ -72,9 +77,8 @@ def delete(database: Database, user_id: str) -> Rewrite:
             position = put_fence(connection, erased_id, Fence(_present(connection, erased_id), None))
             removed += remove_events(database, connection, events.c.user_id == erased_id)
             forget_user(database, connection, erased_id)
-            for table in metadata.tables.values():
-                if "user_id" in table.c:
-                    connection.execute(table.delete().where(table.c.user_id == erased_id))
+            for table in _OTHER_TABLES:
+                connection.execute(table.delete().where(table.c.user_id == erased_id))
         return Rewrite(erased + accounts, position, removed)
 
 
@@ -92,7 +96,13 @@ def export(database: Database, user_id: str) -> dict[str, Any]:
                 {"timestamp": format_moment(at), **dict(zip(_EXPORTED, values, strict=True))}
                 for at, *values in connection.execute(theirs)
             ],
+            "derived": {str(table.name): _rows_about(connection, table, user_id) for table in _OTHER_TABLES},
         }
+
+
+def _rows_about(connection: sa.Connection, table: sa.Table, user_id: str) -> list[dict[str, Any]]:
+    rows = connection.execute(table.select().where(table.c.user_id == user_id)).mappings()
+    return [{str(name): value for name, value in row.items() if name != "user_id"} for row in rows]
 
 
 def _present(connection: sa.Connection, user_id: str) -> int:

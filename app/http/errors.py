@@ -1,7 +1,7 @@
 """Refusals. Each is a JSON object whose `detail` is a sentence, or for a 422 a list of faults."""
 
+from fastapi import HTTPException
 from pydantic import BaseModel, ValidationError
-from starlette.exceptions import HTTPException
 
 MAX_FAULTS_LISTED = 20
 

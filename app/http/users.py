@@ -8,7 +8,6 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from app.http.access import Need
-from app.http.errors import invalid
 from app.http.fields import Id, Strict
 from app.http.routing import Call, Routes
 from engine.history import VERBATIM_EVENTS
@@ -64,8 +63,6 @@ async def merge_guest(call: Call, user_id: Id, body: Merge) -> dict[str, str | i
 
     Answers 409 if the guest looks like an account.
     """
-    if body.into == user_id:
-        raise invalid(("body", "into"), "name the account, not the guest")
     service = call.service
     purchase = None if body.guest_checkout else service.behaviors.names[-1]
     try:

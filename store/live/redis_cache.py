@@ -31,7 +31,7 @@ MAX_MARKS_AT_ONCE = 64
 # the score of this member; being in the same key, that promise is lost whenever the marks are.
 _COMPLETE_AFTER = "*"
 
-Command = tuple[str | bytes | int, ...]
+Command = Any  # a tuple of words, which hiredis's stubs mistype
 
 
 class RedisCache:
@@ -93,7 +93,9 @@ class RedisCache:
 
     async def _attempt(self, *commands: Command) -> list[Any] | None:
         # On a bare connection: the client's retries, hooks and pool checks cost more than the round trip.
-        connection = self._idle.pop() if self._idle else self._pool.make_connection()
+        connection = (
+            self._idle.pop() if self._idle else self._pool.connection_class(**self._pool.connection_kwargs)
+        )
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
                 await connection.send_packed_command(b"".join(map(hiredis.pack_command, commands)))
