@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test faults lint bench
 
 install: .venv/installed
 
@@ -15,6 +15,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+faults: install
+	FAULTS=full $(BIN)/pytest --capture=no tests/faults
 
 lint: install
 	$(BIN)/ruff check

@@ -29,21 +29,22 @@ class Schedule:
     def after(self, moment: int) -> int:
         """The first scheduled moment that is later than this one."""
         start = datetime.fromtimestamp(moment // SECOND, self.zone)
-        return int(croniter(self.cron, start).get_next(float)) * SECOND
+        # By the wall clock, so that the hour which autumn repeats does not train twice.
+        wall_time = croniter(self.cron, start.replace(tzinfo=None)).get_next(datetime)
+        return int(wall_time.replace(tzinfo=self.zone, fold=start.fold).timestamp()) * SECOND
 
 
 def due_cause(database: Database, schedule: Schedule, live: ModelRecord | None, moment: int) -> Cause | None:
     """Why a run is due at this moment, if one is. However many were missed, one makes up for them."""
     runs = recent_runs(database, len(RETRY_DELAYS) + 1)
-    if live is None and not (runs and runs[0].status in (RunStatus.FAILED, RunStatus.REFUSED)):
+    # A person who ran `nextbuy train` saw how it ended, and may have stopped it on purpose.
+    attempts = [run for run in runs if run.cause != Cause.COMMAND or run.status != RunStatus.FAILED]
+    if live is None and not (attempts and attempts[0].status in (RunStatus.FAILED, RunStatus.REFUSED)):
         return Cause.FIRST_MODEL
-    starts = [run.started_at or run.queued_at for run in runs[:1]] + ([live.created_at] if live else [])
-    if schedule.after(starts[0]) <= moment:
+    starts = [run.started_at or run.queued_at for run in attempts] + ([live.created_at] if live else [])
+    if schedule.after(max(starts)) <= moment:
         return Cause.SCHEDULE
-    # A person who ran `nextbuy train` saw it fail, and may have stopped it on purpose.
-    if runs and (live is None or runs[0].cause != Cause.COMMAND) and _retry_is_due(runs, moment):
-        return Cause.RETRY
-    return None
+    return Cause.RETRY if _retry_is_due(attempts, moment) else None
 
 
 def data_changed(database: Database) -> bool:

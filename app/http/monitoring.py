@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from prometheus_client import CONTENT_TYPE_LATEST, Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from pydantic import Field
-from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from app import metrics
 from app.http.access import Need
 from app.http.routing import Call, Routes
 from app.status import Status, read_status
+from store.live.threads import UnavailableError
 from store.runs import UNFINISHED, RunStatus
 
 routes = Routes("Monitoring")
@@ -36,7 +36,7 @@ async def show_metrics(call: Call) -> Response:
     """Prometheus metrics, summed over this server's workers. It answers without the database too."""
     try:
         status = await show_status(call)
-    except HTTPException:
+    except UnavailableError:
         status = None
     return Response(await asyncio.to_thread(generate_latest, Scrape(status)), media_type=CONTENT_TYPE_LATEST)
 
