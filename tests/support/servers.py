@@ -26,6 +26,7 @@ def require_program(name, *other_places):
 
 class Postgres(Daemon):
     stop_signal = signal.SIGINT
+    fsync = "off"
 
     def __init__(self, folder):
         super().__init__(folder)
@@ -64,7 +65,7 @@ class Postgres(Daemon):
         settings = [
             "listen_addresses=127.0.0.1",
             "unix_socket_directories=",
-            "fsync=off",
+            f"fsync={self.fsync}",
             "max_connections=200",
         ]
         command = [
