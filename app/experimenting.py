@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from dataclasses import dataclass
-from itertools import islice
 from typing import TYPE_CHECKING
 
 from engine.errors import NextbuyError
@@ -42,7 +41,7 @@ class Experimenter:
         self._experiment: Experiment | None = None
         self._arms: list[Arm] = []
         self._engines: dict[tuple[str, bool], Engine] = {}
-        self._waiting: dict[tuple[str, str], Exposure] = {}
+        self._waiting: list[Exposure] = []
         self._remembered: set[int] = set()
         self._reloading = asyncio.Lock()
         self.is_loaded = False
@@ -52,21 +51,19 @@ class Experimenter:
 
     def expose(self, user_id: str, arm: Arm, cleared_at: int) -> None:
         """Note that a user was served. An id that was merged away or deleted since is someone new."""
-        name = arm.label["name"]
         person = hash((user_id, cleared_at))
         if person not in self._remembered and len(self._waiting) < MAX_WAITING:
             if len(self._remembered) >= MAX_REMEMBERED:
                 self._remembered.clear()
             self._remembered.add(person)
-            self._waiting.setdefault((user_id, name), Exposure(user_id, name, arm.variant, now()))
+            self._waiting.append(Exposure(user_id, arm.label["name"], arm.variant, now()))
 
     async def save(self) -> None:
         """Store who has been served. If the database is down they wait for the next time."""
         for _ in range(0, len(self._waiting), SAVED_AT_ONCE):
-            exposures = list(islice(self._waiting.values(), SAVED_AT_ONCE))
+            exposures = self._waiting[:SAVED_AT_ONCE]
             await self._service.run(save_exposures, self._service.database, exposures)
-            for exposure in exposures:
-                del self._waiting[exposure.user_id, exposure.experiment]
+            del self._waiting[: len(exposures)]
 
     async def reload(self) -> None:
         """Follow the running experiment. One arm alone would skew it, so it is both or none."""

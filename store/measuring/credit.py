@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from engine.events import DAY, REFUND, REMOVE_FROM_CART
@@ -53,9 +54,7 @@ class Ledger:
         self._last_cited: dict[str, tuple[str, int]] = {}
         self._bought: list[Purchase] = []
         self._refundable: defaultdict[tuple[str, str | None], list[Purchase]] = defaultdict(list)
-        for action in sorted(
-            actions, key=lambda action: (action.at, action.event == REFUND, action.event == target)
-        ):
+        for action in sorted(actions, key=partial(_order, target)):
             if action.event == REFUND:
                 self._refund(action)
             elif action.event != REMOVE_FROM_CART:
@@ -108,3 +107,8 @@ class Ledger:
             standing[-1].revenue -= action.value
         elif standing:
             standing[-1].is_cancelled = True
+
+
+def _order(target: str, action: Action) -> tuple[int, bool, bool, str]:
+    """By time. Within an instant, clicks come before purchases and refunds last, whatever arrived first."""
+    return action.at, action.event == REFUND, action.event == target, repr(action)
