@@ -52,6 +52,7 @@ def run_server(settings: Settings, host: str, port: int, workers: int) -> None:
             host=host,
             port=port,
             workers=workers,
+            http="app.http.protocol:Protocol",
             ws="none",
             lifespan="on",
             log_config=None,
