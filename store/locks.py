@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from enum import IntEnum
 
 import sqlalchemy as sa
@@ -45,6 +45,8 @@ def _postgres_lock(database: Database, lock: Lock) -> Iterator[bool]:
             yield held
         finally:
             if held:
+                with suppress(sa.exc.DBAPIError):  # a session ends only some time after it is closed
+                    connection.execute(sa.select(sa.func.pg_advisory_unlock(NAMESPACE, int(lock))))
                 connection.invalidate()  # ending the session frees the lock, even if the server has gone
 
 

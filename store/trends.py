@@ -40,13 +40,13 @@ def save_progress(database: Database, checkpoint: Checkpoint) -> None:
         _store(database, connection, checkpoint, where=is_older)
 
 
-def add_imported(database: Database, behaviors: Behaviors, first_id: int, last_id: int) -> None:
-    """Count an import's events, and tell the workers that histories have changed."""
+def add_imported(database: Database, behaviors: Behaviors, observe: Callable[[Shop], None]) -> None:
+    """Have `observe` count an import's events, and tell the workers that histories have changed."""
 
     def extend(shop: Shop, stored: Checkpoint) -> int:
         if stored.trends is not None:
             shop.load_trends(stored.trends)
-        _observe(database, shop, first_id, last_id)
+        observe(shop)
         return stored.position
 
     _revise(database, behaviors, extend)

@@ -1,10 +1,12 @@
 """Writes staged events to the log in short transactions, and takes them out again."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
+import numpy as np
 import sqlalchemy as sa
 
+from store.bulk import event_batches
 from store.database import Database
 from store.fences import fences_of
 from store.files.pace import Pace
@@ -14,9 +16,14 @@ from store.schema.imports import imports
 from store.schema.log import events, fences, head
 from store.values import user_digest
 
+if TYPE_CHECKING:
+    from engine.shop import Shop
+
 SQLITE_CHUNK_ROWS = 8_000
 POSTGRES_CHUNK_ROWS = 50_000  # its other writers do not wait for these
 LOOKUP_ROWS = 5_000
+ANALYZE_FROM_ROWS = 10_000
+COLUMNS = ("id", '"at"', "identity", "user_id", "item_id", "event", "trusted", "guest_id")
 OPTIONAL_COLUMNS = ("event_id", "quantity", "value", "order_id", "recommendation_id")
 
 
@@ -48,21 +55,12 @@ class EventLoader:
         self.added = 0
         self.erased = 0  # events of deleted users, which stay out
         self._pace = Pace(database)
+        self._written: list[tuple[range, str | None]] = []
         [counts] = workspace.rows(
             f"SELECT {', '.join(f'count({name})' for name in OPTIONAL_COLUMNS)} FROM events"
         )
         used = [name for name, count in zip(OPTIONAL_COLUMNS, counts, strict=True) if count]
-        self._columns = [
-            "id",
-            '"at"',
-            "identity",
-            "user_id",
-            "item_id",
-            "event",
-            "trusted",
-            "guest_id",
-            *used,
-        ]
+        self._columns = [*COLUMNS, *used]
 
     def load(self, ids: range, progress: Progress) -> None:
         self._drop_own_exports()
@@ -76,7 +74,23 @@ class EventLoader:
             chunk = ids[start : start + size]
             self._load_chunk(f"(FROM ready WHERE n >= {start} AND n < {start + size})", chunk)
             progress(len(chunk))
-        self.workspace.run("DROP VIEW ready; DROP TABLE ordered")
+        if self.added >= ANALYZE_FROM_ROWS and not self.database.is_sqlite:
+            with self.database.read() as connection:
+                connection.exec_driver_sql("ANALYZE events")  # or training would plan for the table as it was
+
+    def observe(self, shop: "Shop") -> None:
+        """Count the added events in a shop's trends. Chunks that went in unchanged need not be read back."""
+        codes = " ".join(f"WHEN {literal(name)} THEN {code}" for name, code in shop.behaviors.codes.items())
+        columns = f'item_id, CASE event {codes} END, "at", (hash(user_id) >> 1)::BIGINT, trusted'
+        for ids, unchanged_rows in self._written:
+            if unchanged_rows:
+                item_ids, code, at, user_keys, trusted = self.workspace.arrays(
+                    f"SELECT {columns} FROM {unchanged_rows}"
+                )
+                shop.count(np.column_stack((shop.slots(item_ids), code, at)), user_keys, trusted)
+            else:
+                for batch in event_batches(self.database, ids[0], ids[-1]):
+                    shop.observe(batch)
 
     def _drop_own_exports(self) -> None:
         """An exported event that has no identity is a duplicate only of the very row that it came from."""
@@ -107,6 +121,8 @@ class EventLoader:
             if known == before:
                 break
             remove_events(self.database, ids)
+        if added:
+            self._written.append((ids, rows if added == len(ids) and not known else None))
         self.added += added
         self.erased += erased
 

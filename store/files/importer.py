@@ -18,7 +18,6 @@ from store.files.ledger import Import, Kind, Status
 from store.files.report import Progress, Staged, StagedEvents, StagedItems
 from store.files.workspace import Workspace
 from store.locks import Lock, try_lock
-from store.trends import add_imported, rebuild_checkpoint
 
 MAX_ABSENT_SHARE = 0.5
 
@@ -49,7 +48,9 @@ class Importer:
         with self._recorded(Kind.EVENTS, staged, ids) as record:
             loader.load(ids, progress)
             if loader.added:
-                add_imported(self.database, self.behaviors, ids[0], ids[-1])
+                from store.trends import add_imported  # loads the engine, which item feeds do without
+
+                add_imported(self.database, self.behaviors, loader.observe)
             with self.database.write() as connection:
                 ledger.mark(connection, record, Status.DONE, loader.added)
         return record, EventCounts(loader.added, staged.rows - loader.added - loader.erased, loader.erased)
@@ -96,6 +97,8 @@ class Importer:
             ledger.mark(connection, record, Status.UNFINISHED)
         count = restore_items(self.database, record) if record.kind == Kind.ITEMS else 0
         if record.first_id is not None and record.last_id is not None:
+            from store.trends import rebuild_checkpoint
+
             count = remove_events(self.database, range(record.first_id, record.last_id + 1))
             rebuild_checkpoint(self.database, self.behaviors)
         with self.database.write() as connection:

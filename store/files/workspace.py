@@ -9,10 +9,12 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 import duckdb
+import numpy as np
+from numpy.typing import NDArray
 
 from engine.errors import NextbuyError
 
-MEMORY_LIMIT = "450MB"
+MEMORY_LIMIT = "400MB"
 MAX_THREADS = 2  # each needs buffers of its own within the limit
 BATCH_ROWS = 2_000
 
@@ -35,6 +37,9 @@ class Workspace:
 
     def value(self, sql: str) -> Any:
         return self.rows(sql)[0][0]
+
+    def arrays(self, sql: str) -> list[NDArray[Any]]:
+        return [np.asarray(column) for column in self._connection.execute(sql).fetchnumpy().values()]
 
     def stream(self, sql: str) -> Iterator[Row]:
         """A long result, a little at a time. Other statements may run meanwhile."""

@@ -26,7 +26,7 @@ from store.files.workspace import open_workspace
 from store.schema.catalogue import items
 from store.schema.imports import replaced_items
 from store.schema.log import events
-from store.trends import read_checkpoint
+from store.trends import read_checkpoint, rebuild_checkpoint
 from tests.files.staging import write
 from tests.support.processes import wait_until
 
@@ -88,10 +88,21 @@ def stored(installation, *columns):
         return sorted(map(tuple, connection.execute(sa.select(*columns))), key=repr)
 
 
-def trend_counts(installation):
+def checkpointed(installation):
     shop = Shop(installation.settings.chain)
     shop.load_trends(read_checkpoint(installation.database).trends)
-    return shop.trends.overall[TOTALS:].tolist()
+    return shop
+
+
+def trend_counts(installation):
+    return checkpointed(installation).trends.overall[TOTALS:].tolist()
+
+
+def trends_by_item(installation):
+    shop = checkpointed(installation)
+    return shop.trends.by_item[shop.slots(sorted(shop.vocabulary.ids))] * shop.trends.scales(
+        shop.trends.newest
+    )
 
 
 def listed(installation, field):
@@ -159,6 +170,16 @@ def test_undo_removes_one_imports_events_and_trends(installation):
     assert undo(installation, 2) == 0
     with pytest.raises(NextbuyError, match="no import 7"):
         undo(installation, 7)
+
+
+def test_an_imports_trends_are_those_of_a_recount(installation):
+    names = ["view", "favorite", "cart", "buy", "refund", "remove_from_cart", "buy"]
+    rows = [f"u{n % 5},i{n % 4},{names[n % 7]},{NOON + 1000 * n},\n" for n in range(40)]
+    import_events(installation, HEADER + "".join(rows[:10]))
+    import_events(installation, HEADER + "".join(rows))
+    imported = trends_by_item(installation)
+    rebuild_checkpoint(installation.database, installation.settings.chain)
+    assert imported == pytest.approx(trends_by_item(installation))
 
 
 def test_an_interrupted_import_takes_itself_back(installation):
