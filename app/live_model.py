@@ -2,7 +2,9 @@
 
 import logging
 
+from engine.bundle import Bundle
 from engine.errors import NextbuyError
+from engine.events import Behaviors, Event
 from engine.recommender import Engine
 from engine.shop import Shop
 from store.live.threads import Lane, Outage, UnavailableError
@@ -41,7 +43,10 @@ class LiveModel:
         if wanted == self._serving:
             return True
         try:
-            engine = Engine(self._shop, await self._lane.run(self._registry.load, record.version))
+            bundle = await self._lane.run(self._registry.load, record.version)
+            if self.is_loaded and self._serving is None:  # requests are being answered meanwhile
+                await self._lane.run(_rehearse, self._shop.behaviors, bundle)
+            engine = Engine(self._shop, bundle)
             engine.warm_up()
         except UnavailableError:
             raise
@@ -53,3 +58,11 @@ class LiveModel:
         self.engine, self._serving = engine, wanted
         log.info("Serving a model", extra={"version": record.version})
         return True
+
+
+def _rehearse(behaviors: Behaviors, bundle: Bundle) -> None:
+    """A machine's first model needs kernels compiled. A shop of its own lets that happen off the loop."""
+    shop = Shop(behaviors)
+    engine = Engine(shop, bundle)
+    shop.observe([Event("sample", item_id, behaviors.names[0]) for item_id in shop.vocabulary.ids[:10]])
+    engine.warm_up()

@@ -5,6 +5,7 @@ import gc
 import logging
 import secrets
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from app import metrics
@@ -26,11 +27,13 @@ from store.live.shoppers import Shoppers
 from store.live.threads import Arguments, Lane, Outage, Result, UnavailableError, why
 from store.measuring.impressions import Impressions
 from store.reading import Reader
+from store.retention import prune_changes
 
 log = logging.getLogger(__name__)
 
 SQL_THREADS = 4
 START_RETRY_SECONDS = 1
+PRUNE_SECONDS = 3600
 INSTALLATION = "installation"
 
 
@@ -104,6 +107,12 @@ class Service:
         gc.freeze()
         await self.refresh(Change.MODEL)
         self.is_started = True
+
+    async def keep_pruning(self) -> None:
+        while True:
+            await asyncio.sleep(PRUNE_SECONDS)
+            with suppress(UnavailableError):
+                await self.run(prune_changes, self.database)
 
     async def close(self) -> None:
         if self.redis:

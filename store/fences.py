@@ -46,7 +46,8 @@ def put_fence(connection: sa.Connection, user_id: str, fence: Fence) -> int:
     """Add a fence after the id's others, tell the workers, and return its position."""
     digest = user_digest(user_id)
     previous = last_fence(connection, user_id)
-    if previous and previous.account_id == fence.account_id:  # the new one covers it
+    # A repeated merge replaces its fence. A deletion's stays: erasing embeddings is timed from it.
+    if previous and fence.account_id and previous.account_id == fence.account_id:
         connection.execute(fences.delete().where(fences.c.user_digest == digest, fences.c.at == previous.at))
     connection.execute(
         fences.insert().values(

@@ -9,7 +9,6 @@ from engine.events import Event
 from engine.history import VERBATIM_EVENTS
 from engine.shopper import Row
 from store.database import Database
-from store.journal import Change
 from store.schema.log import changes, events, fences, head
 from store.values import user_digest
 
@@ -25,7 +24,7 @@ class Tail(NamedTuple):
     position: int
     head: int
     events: list[Logged]
-    changes: list[tuple[Change, str | None]]
+    changes: list[tuple[str, str | None]]  # a kind may be one that only a newer release knows
 
 
 class History(NamedTuple):
@@ -63,7 +62,7 @@ class Reader:
                 (position, Event(user_id, item_id, event, at, bool(trusted)))
                 for position, user_id, item_id, event, at, trusted in sorted(orjson.loads(new_events))
             ],
-            [(Change(kind), subject) for kind, subject in orjson.loads(new_changes)],
+            [(kind, subject) for kind, subject in orjson.loads(new_changes)],
         )
 
     def histories(self, user_ids: list[str]) -> list[History]:

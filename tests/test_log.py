@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from engine.events import DAY, UNDATED, Behaviors, now
 from engine.shop import Shop
+from store import users
 from store.database import Database
 from store.events import append
 from store.fences import Fence, put_fence
@@ -15,7 +16,7 @@ from store.journal import Change, announce, lock_log
 from store.migrate import migrate
 from store.reading import PLAIN_HISTORY_ROWS, TAIL_POSITIONS, Reader
 from store.retention import expire_events, prune_changes
-from store.schema.log import changes
+from store.schema.log import changes, fences
 from store.trends import Checkpoint, read_checkpoint, rebuild_checkpoint, save_progress
 from tests.support.processes import wait_until
 
@@ -107,6 +108,15 @@ def test_retention_removes_only_what_is_dated_and_old(database, monkeypatch):
     assert expire_events(database, Behaviors(), before=PAST + DAY) == 5
     assert sorted(item_id for item_id, _, _ in history(database)) == ["recent", "undated"]
     assert Reader(database).tail(0).changes == [(Change.HISTORY, None)]
+
+
+def test_deleting_again_keeps_the_moment_of_the_first_deletion(database):
+    moments = []
+    for _ in range(2):
+        users.delete(database, "u")
+        with database.read() as connection:
+            moments.append(connection.scalar(sa.select(sa.func.min(fences.c.at))))
+    assert moments[0] == moments[1] > PAST
 
 
 def test_only_old_notices_are_pruned(database):

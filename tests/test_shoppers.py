@@ -10,6 +10,7 @@ from app.metrics import counted
 from app.service import Service
 from store import users
 from store.events import append
+from store.live.redis_cache import RedisCache
 from store.schema.log import events, head
 from store.values import user_digest
 from tests.support.nextbuy import Installation
@@ -159,6 +160,23 @@ def test_flushing_redis_changes_no_list(with_redis, redis):
             await writer.recorder.record([view("a")])
             redis.client.flushall()
             assert await seen(reader) == await seen(writer) == ["a"]
+
+    asyncio.run(scenario())
+
+
+def test_a_writer_that_alone_has_lost_redis_waits_for_the_others_to_poll(with_redis, monkeypatch):
+    monkeypatch.setattr("store.live.recorder.DOUBT_SECONDS", 600)
+    monkeypatch.setattr("store.live.recorder.POLL_SECONDS", 600)
+
+    async def scenario():
+        async with workers(with_redis) as (writer, reader):
+            writer.recorder.redis = RedisCache(f"unix://{with_redis.folder}/absent.sock", "cut-off")
+            writing = asyncio.create_task(writer.recorder.record([view("a")]))
+            while writer.recorder.redis.is_up and not writing.done():
+                await asyncio.sleep(0.01)
+            await reader.follower.catch_up()
+            assert await seen(reader) == ["a"]
+            assert not writing.done()
 
     asyncio.run(scenario())
 

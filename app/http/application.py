@@ -59,6 +59,7 @@ BACKGROUND: list[Callable[[Service], Awaitable[None]]] = [
     lambda service: service.follower.follow(),
     lambda service: service.recorder.tend_marks(),
     lambda service: service.shopkeeper.keep_checkpoint(),
+    Service.keep_pruning,
     measuring.keep_saving,
     measuring.keep_tallying,
     measuring.keep_experimenting,

@@ -112,12 +112,16 @@ def _batch_parser(element: Any, limit: int) -> Parser:
         try:
             return many(raw) if is_array else [one(raw)]
         except ValidationError as error:
-            first = error.errors(include_input=False)[0]
-            if is_array and first["type"] == "too_long" and not first["loc"]:
+            if is_array and _is_too_long(error):
                 raise HTTPException(413, f"An array holds up to {limit:,} elements. Split it.") from None
             raise invalid_values(("body",) if is_array else ("body", 0), error) from None
 
     return parse
+
+
+def _is_too_long(error: ValidationError) -> bool:
+    faults = error.errors() if error.error_count() == 1 else []
+    return [(fault["type"], fault["loc"]) for fault in faults] == [("too_long", ())]
 
 
 def _pairs(raw: bytes) -> list[tuple[str, str]]:

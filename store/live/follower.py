@@ -9,6 +9,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import cached_property
 
+import sqlalchemy as sa
+
 from engine.errors import NextbuyError
 from engine.events import SECOND
 from store.database import Database
@@ -67,7 +69,7 @@ class Follower:
         self._reader = reader
         self._outage = outage
         self._lane = Lane("follower", 1)
-        self._subscriptions: dict[Change, list[Subscription]] = defaultdict(list)
+        self._subscriptions: dict[str, list[Subscription]] = defaultdict(list)
         self._catch_ups = Batcher(self._read_to_the_end)
         self._read_at = time.time()
 
@@ -116,7 +118,7 @@ class Follower:
                     self._apply(tail)
                 self._read_at = time.time()
                 end = tail.head if end is None else end
-        except UnavailableError as error:
+        except (UnavailableError, sa.exc.DBAPIError) as error:
             self._outage.begin(error)
         else:
             self._outage.end()
@@ -144,7 +146,7 @@ class Follower:
                 listener(events)
         self._notify(tail.changes)
 
-    def _notify(self, changes: list[tuple[Change, str | None]]) -> None:
+    def _notify(self, changes: list[tuple[str, str | None]]) -> None:
         for kind, subject in changes:
             if kind == Change.USER:
                 for on_rewrite in self.on_rewrite:

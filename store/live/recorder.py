@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Collection
 from itertools import chain, islice
 
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 MAX_WAITING_EVENTS = 50_000
 COMMIT_SECONDS = 20
 TRIM_SECONDS = 1
+DOUBT_SECONDS = 2
 
 
 class Recorder:
@@ -92,5 +94,8 @@ class Recorder:
     async def _publish(self, user_ids: Collection[str], position: int) -> None:
         if self.redis:
             await self.redis.mark(user_ids, position)
+            if not self.redis.is_up and time.monotonic() < self.redis.failed_at + DOUBT_SECONDS:
+                # It may have failed for this worker alone, and the others still trust it. Let them poll.
+                await asyncio.sleep(1.5 * POLL_SECONDS)
         if self._follower.position < position:
             await self._follower.catch_up()

@@ -5,6 +5,7 @@ No call here fails. When Redis does, each answers "I do not know", and the calle
 
 import asyncio
 import logging
+import time
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -41,6 +42,7 @@ class RedisCache:
         self._prefix = f"nextbuy:{installation}:"
         self._marks = self._prefix + "writes"
         self.is_up = True
+        self.failed_at = 0.0
 
     async def mark(self, user_ids: Collection[str], position: int) -> None:
         """Say that these users have written, before they are told so; of a crowd, that anyone may have."""
@@ -102,6 +104,7 @@ class RedisCache:
                 replies = [await connection.read_response() for _ in commands]
         except (RedisError, OSError) as error:
             if self.is_up:
+                self.failed_at = time.monotonic()
                 log.warning("Redis failed, so state comes from SQL", extra={"cause": type(error).__name__})
             self.is_up = False
             self._idle.append(connection)

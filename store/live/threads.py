@@ -18,6 +18,9 @@ log = logging.getLogger(__name__)
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
+# InternalError is what a write gets from a Postgres that a failover has left read-only.
+PASSING_FAULTS = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError, sa.exc.TimeoutError)
+
 
 class UnavailableError(NextbuyError):
     """The database cannot take this now. The same request may work in a moment."""
@@ -73,7 +76,7 @@ class Lane:
         self._jobs.put((future, partial(job, *args, **kwargs)))
         try:
             return await future
-        except (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError) as error:
+        except PASSING_FAULTS as error:
             raise UnavailableError from error
         finally:
             self._outage.at_stake.discard(future)
