@@ -15,6 +15,7 @@ from app.status import ModelDetails, ModelSummary
 from engine.errors import NextbuyError
 from store.bundle_files import StorageError
 from store.journal import Change
+from store.live.threads import UnavailableError
 from store.registry import ModelRecord, UnknownModelError
 
 routes = Routes("Models")
@@ -91,9 +92,9 @@ async def _now_live(call: Call, record: ModelRecord | None) -> LiveModel:
 async def _run(call: Call, action: Callable[..., Result], *arguments: Any) -> Result:
     try:
         return await call.service.run(action, *arguments)
+    except (StorageError, UnavailableError) as error:
+        raise unavailable(str(error)) from None
     except UnknownModelError as error:
         raise HTTPException(404, str(error)) from None
-    except StorageError as error:
-        raise unavailable(str(error)) from None
     except NextbuyError as error:
         raise HTTPException(409, str(error)) from None
