@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 GRID_LINES = 4
 BAR_SHARE = 0.72
-NODE_SPACING = 104
-NODE_HALF_WIDTH = 34
+NODE_SPACING = 60
+NODE_HALF_WIDTH = 42
 NODE_HALF_HEIGHT = 14
-ARC_RISE = 22  # for each node that an arc passes over
+ARC_REACH = 34  # for each node that an arc passes
+ARROW = 7
 
 
 class Bar(NamedTuple):
@@ -43,8 +44,10 @@ class Edge(NamedTuple):
 
 
 class PathGraph(NamedTuple):
-    view_box: str
-    nodes: list[tuple[str, float, bool]]  # name, x, whether the shopper has shown it
+    left: float
+    width: float
+    height: float
+    nodes: list[tuple[str, float, bool]]  # name, y, whether the shopper has shown it
     edges: list[Edge]
 
 
@@ -75,7 +78,7 @@ def line(curve: Sequence[Sequence[float | None]], column: int) -> LineChart | No
 
 
 def path_graph(behaviors: Sequence[str], weights: Mapping[str, Mapping[str, float]]) -> PathGraph:
-    """The behaviors in a row. A jump from the start arcs below it, and any other jump above."""
+    """The behaviors in a column. A jump from the start arcs to its left, and any other to its right."""
     names = ["start", *behaviors]
     edges = [
         _edge(names, names.index(source), names.index(target, 1), weight)
@@ -83,25 +86,29 @@ def path_graph(behaviors: Sequence[str], weights: Mapping[str, Mapping[str, floa
         for source, weight in sources.items()
         if weight > 0
     ]
-    top = min([0, *(edge.label_y for edge in edges)]) - 28
-    bottom = max([0, *(edge.label_y for edge in edges)]) + 28
-    width = NODE_SPACING * len(behaviors) + 2 * NODE_HALF_WIDTH + 4
-    nodes = [(name, place * NODE_SPACING, name in weights or not place) for place, name in enumerate(names)]
-    return PathGraph(f"{-NODE_HALF_WIDTH - 2} {top} {width} {bottom - top}", nodes, edges)
+    left = min([-NODE_HALF_WIDTH, *(edge.label_x for edge in edges)]) - 20
+    right = max([NODE_HALF_WIDTH, *(edge.label_x for edge in edges)]) + 20
+    nodes = [(name, _level(place), name in weights) for place, name in enumerate(names)]
+    return PathGraph(left, right - left, _level(len(behaviors)) + NODE_HALF_HEIGHT, nodes, edges)
+
+
+def _level(place: int) -> float:
+    return NODE_HALF_HEIGHT + place * NODE_SPACING
 
 
 def _edge(names: Sequence[str], source: int, target: int, weight: float) -> Edge:
-    start, end = source * NODE_SPACING, target * NODE_SPACING
-    middle = (start + end) / 2
+    start, end = _level(source), _level(target)
     if target == source + 1:
-        path, label_y = f"M{start + NODE_HALF_WIDTH} 0H{end - NODE_HALF_WIDTH - 7}", -9.0
+        path, label_x = f"M0 {start + NODE_HALF_HEIGHT}V{end - NODE_HALF_HEIGHT - ARROW}", -22.0
     else:
-        side = -1 if source else 1
-        foot, rise = side * NODE_HALF_HEIGHT, side * ARC_RISE * (target - source - 1)
-        bend = foot + side * 8 + rise * 4 / 3  # a cubic curve reaches three quarters of its control height
-        path = f"M{start + 10} {foot}C{start + 10} {bend} {end - 10} {bend} {end - 10} {foot + side * 7}"
-        label_y = foot + side * 7 + rise + 4
-    return Edge(names[source], names[target], weight, path, middle, label_y)
+        side = 1 if source else -1
+        foot, reach = side * NODE_HALF_WIDTH, side * ARC_REACH * (target - source - 1)
+        bend = foot + reach * 4 / 3  # a cubic curve gets three quarters of the way to its control points
+        path = (
+            f"M{foot} {start + 4}C{bend:.0f} {start + 4} {bend:.0f} {end - 4} {foot + side * ARROW} {end - 4}"
+        )
+        label_x = foot + reach
+    return Edge(names[source], names[target], weight, path, label_x, (start + end) / 2)
 
 
 def _round_step(least: float) -> float:

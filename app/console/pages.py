@@ -50,11 +50,11 @@ class Visit:
         """For doing what an API route does, by calling it."""
         return Call(self.service, self.request.scope)
 
-    def render(self, template: str, status: int = 200, **values: Any) -> Response:
+    def render(self, template: str, status_code: int = 200, /, **values: Any) -> Response:
         page = templates.get_template(template).render(
             session=self.session, path=self.request.url.path, **values
         )
-        return HTMLResponse(page, status, HEADERS)
+        return HTMLResponse(page, status_code, HEADERS)
 
     def redirect(self, path: str) -> Response:
         return RedirectResponse(HOME + path, 303, HEADERS)

@@ -1,6 +1,7 @@
 """The catalogue: list, change and remove items, with no retraining."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, StringConstraints
@@ -52,7 +53,7 @@ class ItemFields(Strict):
 
     def item(self, item_id: str) -> Item:
         attributes = {name: value for name, value in self.attributes.items() if value is not None}
-        return Item(**dict(self) | {"item_id": item_id, "attributes": attributes})
+        return replace(Item(**dict(self)), item_id=item_id, attributes=attributes)
 
     def patch(self, item_id: str) -> dict[str, Any]:
         return self.model_dump(exclude_unset=True) | {"item_id": item_id}

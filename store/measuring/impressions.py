@@ -8,6 +8,7 @@ from xxhash import xxh32_hexdigest, xxh64_hexdigest
 
 from engine.events import DAY, now
 from store.database import Database
+from store.measuring.totals import add_to
 from store.schema.analytics import served_lists
 
 SERIES_CHARS = 12
@@ -73,10 +74,6 @@ def series_of(recommendation_id: str) -> str | None:
 
 def save_counts(database: Database, counts: Sequence[SeriesCount]) -> None:
     """Add to what every worker has counted."""
-    insert = database.insert(served_lists)
-    sums = {name: served_lists.c[name] + insert.excluded[name] for name in ("lists", "fallbacks")}
-    rows = [
-        asdict(count) for count in sorted(counts, key=lambda count: count.series)
-    ]  # one order: no deadlock
+    in_lock_order = sorted(counts, key=lambda count: count.series)  # so that two workers never deadlock
     with database.write() as connection:
-        connection.execute(insert.on_conflict_do_update(index_elements=["series"], set_=sums), rows)
+        add_to(database, connection, served_lists, ("lists", "fallbacks"), list(map(asdict, in_lock_order)))

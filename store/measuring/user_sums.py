@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, fields
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -10,6 +11,7 @@ from engine.events import REFUND
 from store.database import Database
 from store.measuring.credit import Action, Credit, Ledger
 from store.measuring.stale import claim, peek, tallying
+from store.measuring.totals import add_to
 from store.schema.analytics import experiments, exposures, series_credits, stale_users, user_credits
 from store.schema.catalogue import items
 from store.schema.log import events
@@ -46,7 +48,7 @@ def replace_credits(
     """Set these users' credits by series, and move each series' totals by the difference."""
     removal = user_credits.delete().where(user_credits.c.user_id.in_(credits)).returning(user_credits)
     old = [dict(row._mapping) for row in connection.execute(removal)]
-    new = [
+    new: list[dict[str, Any]] = [
         {"user_id": user_id, "series": series} | asdict(credit)
         for user_id, earned in credits.items()
         for series, credit in earned.items()
@@ -58,10 +60,8 @@ def replace_credits(
                 change[row["series"]][name] += sign * row[name]
     if new:
         connection.execute(user_credits.insert(), new)
-    if moves := [{"series": series} | move for series, move in change.items() if any(move.values())]:
-        insert = database.insert(series_credits)
-        sums = {name: series_credits.c[name] + insert.excluded[name] for name in CREDIT_FIELDS}
-        connection.execute(insert.on_conflict_do_update(index_elements=["series"], set_=sums), moves)
+    moves = [{"series": series} | move for series, move in change.items() if any(move.values())]
+    add_to(database, connection, series_credits, CREDIT_FIELDS, moves)
 
 
 def _actions(connection: sa.Connection, user_ids: Collection[str], target: str) -> dict[str, list[Action]]:

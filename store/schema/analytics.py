@@ -38,10 +38,16 @@ series_credits = sa.Table(
 )
 
 # A block is a run of event ids, short enough to count again whenever any of its rows changes.
+block_counts = sa.Table(
+    "block_counts",
+    metadata,
+    sa.Column("block", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("counts", sa.JSON, nullable=False),  # its part of `event_counts`, as [day, event, events]
+)
+
 event_counts = sa.Table(
     "event_counts",
     metadata,
-    sa.Column("block", sa.BigInteger, primary_key=True),
     sa.Column("day", sa.Integer, primary_key=True),  # 0 for undated events
     sa.Column("event", sa.Text, primary_key=True),
     sa.Column("events", sa.BigInteger, nullable=False),

@@ -26,6 +26,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("key_id"),
     )
     op.create_table(
+        "block_counts",
+        sa.Column("block", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("counts", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("block"),
+    )
+    op.create_table(
         "changes",
         sa.Column(
             "position",
@@ -46,11 +52,10 @@ def upgrade() -> None:
     )
     op.create_table(
         "event_counts",
-        sa.Column("block", sa.BigInteger(), nullable=False),
         sa.Column("day", sa.Integer(), nullable=False),
         sa.Column("event", sa.Text(), nullable=False),
         sa.Column("events", sa.BigInteger(), nullable=False),
-        sa.PrimaryKeyConstraint("block", "day", "event"),
+        sa.PrimaryKeyConstraint("day", "event"),
     )
     op.create_table(
         "events",
