@@ -107,8 +107,7 @@ def _redis(url: str | None) -> Finding:
 
 
 def _database(settings: Settings, database: Database) -> Finding:
-    is_absent = database.is_sqlite and not Path(str(database.url.database)).exists()
-    version = 0 if is_absent else schema_version(database)
+    version = schema_version(database)
     if version < SCHEMA_VERSION:
         state = f"{database} has format {version}." if version else f"{database} has not been set up yet."
         if settings.auto_migrate:

@@ -1,7 +1,8 @@
 """Locks that the database holds, so that they end with the process that took them."""
 
 import sqlite3
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from enum import IntEnum
 
@@ -10,6 +11,7 @@ import sqlalchemy as sa
 from store.database import Database
 
 NAMESPACE = 0x4E425559  # keeps these apart from other programs' advisory locks
+POLL_SECONDS = 0.25
 
 
 class Lock(IntEnum):
@@ -35,6 +37,23 @@ def try_lock(database: Database, lock: Lock) -> Iterator[bool]:
     """Hold a lock for the block, without holding up any writer. Yields False if another has it."""
     with (_sqlite_lock if database.is_sqlite else _postgres_lock)(database, lock) as held:
         yield held
+
+
+@contextmanager
+def wait_for_lock(
+    database: Database, lock: Lock, on_wait: Callable[[], None] = lambda: None
+) -> Iterator[None]:
+    """Hold a lock for the block. If another has it, call `on_wait` once and wait."""
+    waiting = False
+    while True:
+        with try_lock(database, lock) as held:
+            if held:
+                yield
+                return
+        if not waiting:
+            waiting = True
+            on_wait()
+        time.sleep(POLL_SECONDS)
 
 
 @contextmanager

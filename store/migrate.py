@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from engine.errors import NextbuyError
 from store.database import Database
-from store.locks import Lock, lock_until_commit
+from store.locks import Lock, wait_for_lock
 
 # The newest revision in store/migrations. Knowing it spares an up-to-date start the import of Alembic.
 SCHEMA_VERSION = 1
@@ -15,6 +15,10 @@ MIGRATIONS = Path(__file__).with_name("migrations")
 
 def schema_version(database: Database) -> int:
     """0 for an empty database. One from a newer release is refused."""
+    # Not connecting leaves the first connection to `migrate`, under its lock: SQLite fails two that race.
+    file = Path(str(database.url.database))
+    if database.is_sqlite and not (file.exists() and file.stat().st_size):
+        return 0
     with database.read() as connection:
         return _known_version(connection)
 
@@ -29,8 +33,7 @@ def migrate(database: Database) -> int:
 
     config = Config()
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-    with database.write() as connection:
-        lock_until_commit(connection, Lock.MIGRATION)
+    with wait_for_lock(database, Lock.MIGRATION), database.write() as connection:
         found = _known_version(connection)
         config.attributes["connection"] = connection
         command.upgrade(config, "head")

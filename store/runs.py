@@ -1,6 +1,5 @@
 """Training runs: their queue, their record, and the lock that lets one run at a time."""
 
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -13,10 +12,9 @@ from engine.errors import NextbuyError
 from engine.events import SECOND, now
 from store.database import Database
 from store.journal import head_position
-from store.locks import Lock, lock_until_commit, try_lock
+from store.locks import Lock, lock_until_commit, try_lock, wait_for_lock
 from store.schema.registry import training_runs as runs
 
-LOCK_POLL_SECONDS = 0.5
 DETAIL_LIMIT = 2_000
 VANISHED = "The training process ended without a result. It was killed, perhaps for lack of memory."
 
@@ -86,7 +84,7 @@ def training_run(
     database: Database, run_id: int | None = None, on_wait: Callable[[], None] = lambda: None
 ) -> Iterator[Run]:
     """Wait for any other training to end, then record this one: the queued `run_id`, or a new run."""
-    with _training_lock(database, on_wait):
+    with wait_for_lock(database, Lock.TRAINING, on_wait):
         run = Run(database, _start(database, run_id))
         failure = VANISHED
         try:
@@ -134,20 +132,6 @@ def training_is_idle(database: Database) -> bool:
             with database.write() as connection:
                 _fail_vanished(connection)
         return held
-
-
-@contextmanager
-def _training_lock(database: Database, on_wait: Callable[[], None]) -> Iterator[None]:
-    waiting = False
-    while True:
-        with try_lock(database, Lock.TRAINING) as held:
-            if held:
-                yield
-                return
-        if not waiting:
-            waiting = True
-            on_wait()
-        time.sleep(LOCK_POLL_SECONDS)
 
 
 def _start(database: Database, run_id: int | None) -> int:

@@ -4,6 +4,8 @@ import re
 import subprocess
 import sys
 import tarfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -12,8 +14,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
+from store.database import Database
 from store.journal import lock_log
-from store.migrate import MIGRATIONS, SCHEMA_VERSION
+from store.migrate import MIGRATIONS, SCHEMA_VERSION, migrate
 from store.schema import metadata
 from tests.fixtures.make_format import CURRENT, EXPECTED_FILE, FORMATS, observe
 from tests.support.nextbuy import COMMAND, Installation
@@ -39,6 +42,25 @@ def test_concurrent_starts_migrate_once(installation):
     assert [start.returncode for start in starts] == [0] * 4, outputs
     assert all("Using the database" in output for output in outputs)
     assert sum("Created a new" in output for output in outputs) == 1
+
+
+def test_first_connections_at_the_same_instant_all_succeed(tmp_path):
+    def start(file):
+        database = Database(f"sqlite:///{file}")
+        together.wait()
+        try:
+            return migrate(database)
+        finally:
+            database.close()
+
+    together = threading.Barrier(3)
+    with ThreadPoolExecutor(3) as pool:
+        for number in range(5):
+            assert sorted(pool.map(start, [tmp_path / f"{number}.db"] * 3)) == [
+                0,
+                SCHEMA_VERSION,
+                SCHEMA_VERSION,
+            ]
 
 
 def test_a_start_on_an_up_to_date_database_waits_for_no_writer(installation):
