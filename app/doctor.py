@@ -61,7 +61,12 @@ def examine(settings: Settings) -> Iterator[Finding]:
         yield Finding("Database", Verdict.FAULT, f"{error}. Check NEXTBUY_DATA_DIR.")
     except sa.exc.DBAPIError as error:
         cause = str(error.orig).partition("\n")[0]
-        yield Finding("Database", Verdict.FAULT, f"{cause}. Start it, or correct NEXTBUY_DATABASE_URL.")
+        fix = (
+            "Check the file, or restore a backup"
+            if database.is_sqlite
+            else "Start it, or correct NEXTBUY_DATABASE_URL"
+        )
+        yield Finding("Database", Verdict.FAULT, f"{cause}. {fix}.")
 
 
 def _settings_warnings(settings: Settings) -> Iterator[Finding]:
@@ -98,7 +103,9 @@ def _redis(url: str | None) -> Finding:
         ) as client:
             client.set("nextbuy:doctor", "", ex=1)
             memory = client.info("memory")
-    except (redis.RedisError, ValueError) as error:
+    except ValueError:
+        return Finding("Redis", Verdict.FAULT, "NEXTBUY_REDIS_URL must look like redis://host:6379/0.")
+    except redis.RedisError as error:
         return Finding("Redis", Verdict.FAULT, f"{error} Start it, or correct NEXTBUY_REDIS_URL.")
     if not memory.get("maxmemory") or memory.get("maxmemory_policy") == "noeviction":
         advice = "It answers, but evicts nothing. Set maxmemory, and maxmemory-policy to allkeys-lru."

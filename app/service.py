@@ -139,6 +139,9 @@ class Service:
 
 def _installation_id(database: Database) -> str:
     """Keeps apart the keys of installations that share a Redis."""
+    with database.read() as connection:
+        if installation := read_fact(connection, INSTALLATION):
+            return installation
     with database.write() as connection:
         lock_log(connection)
         if (installation := read_fact(connection, INSTALLATION)) is None:

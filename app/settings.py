@@ -108,8 +108,13 @@ class Settings(BaseSettings):
 
 def load_settings() -> Settings:
     """Read the settings, or say which one is wrong."""
+    secrets_dir = os.environ.get("NEXTBUY_SECRETS_DIR") or None
+    if secrets_dir and not Path(secrets_dir).is_dir():  # going on without it would open another database
+        raise NextbuyError(
+            f"NEXTBUY_SECRETS_DIR is {secrets_dir}, which is no folder. Mount it, or unset this."
+        )
     try:
-        return Settings(_secrets_dir=os.environ.get("NEXTBUY_SECRETS_DIR") or None)
+        return Settings(_secrets_dir=secrets_dir)
     except ValidationError as error:
         faults = (f"NEXTBUY_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors())
         raise NextbuyError("Fix this setting. " + "; ".join(faults)) from None

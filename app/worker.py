@@ -41,6 +41,7 @@ def background_jobs(
     jobs = [Job("tidying", partial(tidy_models, settings, registry), TIDY_SECONDS)]
     if trains:
         jobs.append(Job("training", Trainer(settings, registry, stop, grace).step, QUEUE_SECONDS))
+    if trains and settings.retention_days:
         jobs.append(
             Job("retention", partial(apply_retention, settings, database, stop), RETENTION_SECONDS, grace)
         )

@@ -10,13 +10,14 @@ from croniter import croniter
 
 from engine.events import MINUTE, SECOND
 from store.database import Database
-from store.journal import Change, head_position
 from store.registry import ModelRecord
 from store.runs import Cause, RunRecord, RunStatus, latest_run, recent_runs
-from store.schema.log import changes
+from store.schema.catalogue import items
+from store.schema.log import events, head, trend_checkpoint
 
 RETRY_DELAYS = (MINUTE, 15 * MINUTE, 120 * MINUTE)  # after these, the schedule tries again
-NOT_TRAINING_DATA = (Change.KEYS, Change.MODEL, Change.EXPERIMENT)
+# Posted events; the catalogue; merges and deletions; imports, their undoing and retention.
+POSITIONS_OF_CHANGES = (events.c.id, items.c.revision, head.c.last_fence, trend_checkpoint.c.revision)
 
 
 @dataclass(frozen=True)
@@ -53,10 +54,8 @@ def data_changed(database: Database) -> bool:
     if judged is None or judged.position is None:
         return True
     with database.read() as connection:
-        head = head_position(connection)
-        since = changes.c.position.between(judged.position + 1, head)
-        others = sa.select(sa.func.count()).where(since, changes.c.kind.in_(NOT_TRAINING_DATA))
-        return head - judged.position > connection.execute(others).scalar_one()
+        latest = (connection.scalar(sa.select(sa.func.max(column))) or 0 for column in POSITIONS_OF_CHANGES)
+        return max(latest) > judged.position
 
 
 def _retry_is_due(runs: list[RunRecord], moment: int) -> bool:

@@ -93,12 +93,13 @@ def runs(limit: Limit = 20) -> None:
     from app.status import TrainingRun
     from store.runs import recent_runs
 
-    table = Table("Run", "Queued (UTC)", "Cause", "Status", "Seconds", "Version", "Detail", box=None)
+    output = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     for run in map(TrainingRun.of, recent_runs(open_database(load_settings()), limit)):
-        seconds = "" if run.seconds is None else f"{run.seconds:.0f}"
-        queued = f"{run.queued_at:%Y-%m-%d %H:%M}"
-        table.add_row(str(run.id), queued, run.cause, run.status, seconds, run.version, run.detail)
-    Console(markup=False, emoji=False).print(table)
+        took = "" if run.seconds is None else f"{run.seconds:.0f} s"
+        queued = f"{run.queued_at:%Y-%m-%d %H:%M} UTC"
+        output.print(f"{run.id:>4}  {queued}  {run.cause:<12}{run.status:<10}{took:>7}  {run.version or ''}")
+        if run.detail:
+            output.print(f"      {run.detail}", style="dim")
 
 
 def _registry() -> "Registry":

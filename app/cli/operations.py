@@ -88,11 +88,10 @@ def migrate(
 @commands.command()
 def expire() -> None:
     """Delete the events older than NEXTBUY_RETENTION_DAYS now. The worker does this once a day."""
-    from store.retention import expire_events, prune_changes
+    from store.retention import expire_events
 
     settings = load_settings()
     database = open_database(settings)
-    prune_changes(database)
     if (days := settings.retention_days) is None:
         console.print("NEXTBUY_RETENTION_DAYS is not set, so every event is kept.")
     else:
@@ -107,7 +106,7 @@ def backup(folder: Annotated[Path, typer.Argument(help="A folder that does not e
 
     settings = load_settings()
     back_up(settings.registry(open_database(settings)), folder.resolve())
-    console.print(f"Backed up to {folder}. To restore, stop Nextbuy and make a copy of it NEXTBUY_DATA_DIR.")
+    console.print(f"Backed up to {folder}. To restore, stop Nextbuy and copy it in place of the data folder.")
 
 
 def _adopt_behaviors(settings: Settings, database: Database) -> None:

@@ -91,7 +91,12 @@ def test_every_setting_is_documented():
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("train_schedule", "0 0 31 2 *"), ("train_timezone", "Mars/Base"), ("log_level", "loud")],
+    [
+        ("train_schedule", "0 0 31 2 *"),
+        ("train_timezone", "Mars/Base"),
+        ("log_level", "loud"),
+        ("secrets_dir", "absent"),
+    ],
 )
 def test_a_wrong_setting_is_named(embedded, name, value):
     done = embedded.run("doctor", check=False, **{name: value})

@@ -86,12 +86,15 @@ def test_attempts_with_too_little_data_do_not_delay_the_first_model(database):
     assert due_cause(database, NIGHTLY, None, MONDAY_NIGHT + 1) == Cause.FIRST_MODEL
 
 
-def test_events_items_and_deletions_are_changes_and_keys_are_not(database):
+def test_events_items_deletions_and_imports_are_changes_and_keys_are_not(installation, database):
+    log = installation.folder / "log.csv"
+    log.write_text("user_id,item_id,event\nv,i,buy\n")
     event = {"user_id": "u", "item_id": "i", "event": "view", "at": now(), "identity": None, "trusted": True}
     for change in (
         lambda: append(database, [event]),
         lambda: upsert_items(database, [Item("i")]),
         lambda: users.delete(database, "u"),
+        lambda: installation.run("import", "events", log),
     ):
         with training_run(database) as run:
             run.finish(RunStatus.PUBLISHED)
