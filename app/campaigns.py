@@ -27,9 +27,8 @@ ITEM_COLUMNS = ("title", "price", "url", "image_url")
 def current_engine(settings: Settings, database: Database) -> Engine:
     """The live model, on the catalogue and trends as they are now."""
     shop, reader = Shop(settings.chain, settings.admit_unlisted), Reader(database)
-    for listed, deleted_ids in changed_items(database):
-        shop.list_items(listed)
-        shop.delete_items(deleted_ids)
+    for changed in changed_items(database):
+        changed.apply_to(shop)
     checkpoint = read_checkpoint(database)
     if checkpoint.trends:
         shop.load_trends(checkpoint.trends)

@@ -41,12 +41,9 @@ def main() -> None:
     cases = {*arguments.cases} - {*arguments.skip}
     models = arguments.models.resolve() if arguments.models else None
     memory = psutil.virtual_memory().total / 2**30
-    print(
-        f"{os.cpu_count()} cores ({platform.machine()}), {memory:.0f} GiB, Python {platform.python_version()}."
-    )
-    print(
-        f"One worker; load generator and storage on the same machine; each load lasts {arguments.seconds:g} s."
-    )
+    machine = f"{os.cpu_count()} cores ({platform.machine()}), {memory:.0f} GiB"
+    print(f"{machine}, Python {platform.python_version()}. Each load lasts {arguments.seconds:g} s.")
+    print("One worker, with the load generator and the storage on the same machine.")
     runs = []
     for size in arguments.size:
         with TemporaryDirectory(prefix="nextbuy-bench-") as scratch:

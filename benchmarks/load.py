@@ -43,9 +43,9 @@ def drive(
     rate: float | None = None,
     connections: int = CONNECTIONS,
 ) -> Timing:
-    """Send requests until they or the time run out: as fast as they are answered, or evenly at `rate` a second.
+    """Send until the requests or the time run out: as fast as they are answered, or `rate` a second.
 
-    At a fixed rate, latency counts from when a request was due, so a stall shows in every request that it delays.
+    At a fixed rate, latency counts from when a request was due, so a stall shows in all that it delays.
     """
     upcoming = iter(requests)
     latencies: list[float] = []

@@ -29,7 +29,7 @@ class DurablePostgres(Postgres):
 def measure(
     results: Results, files: ShopFiles, folder: Path, bundle: Path, cases: Collection[str], seconds: float
 ) -> None:
-    """Fill in the results. The model in `bundle` is used if training is not timed; a trained one is kept there."""
+    """Fill in the results. A trained model is kept in `bundle`, and used if training is not timed."""
     with _installed(results.storage, folder) as (shop, spare_database):
 
         def timed(name: str, *arguments: object) -> None:
@@ -68,7 +68,7 @@ def measure(
             if {*SERVED_CASES} & {*cases}:
                 print("  nextbuy serve", file=sys.stderr)
                 with serving(shop, results):
-                    pass  # the first start may compile kernels and fetch the model; the second is the usual one
+                    pass  # a first start may compile kernels, so the second is the one that counts
                 with serving(shop, results) as (port, address):
                     session = Session(shop, port, results, seconds)
                     session.sign_in(entry_link(address, database, shop.key))

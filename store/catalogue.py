@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import orjson
 import sqlalchemy as sa
@@ -12,6 +12,9 @@ from engine.items import Item
 from store.database import Database
 from store.journal import Change, announce
 from store.schema.catalogue import items
+
+if TYPE_CHECKING:
+    from engine.shop import Shop
 
 TEXT_LIMITS = {"title": 1_000, "description": 20_000, "brand": 255, "url": 2_048, "image_url": 2_048}
 MAX_CATEGORIES = 50
@@ -29,6 +32,17 @@ _COLUMNS = [
     for column in (items.c[name] for name in _FIELDS)
 ]
 _LISTED = sa.select(*_COLUMNS).where(~items.c.deleted)
+
+
+class ItemChanges(NamedTuple):
+    listed: list[Item]
+    deleted_ids: list[str]
+    unlisted_ids: list[str]  # their import was undone. Such a row is `deleted`, but still `available`
+
+    def apply_to(self, shop: "Shop") -> None:
+        shop.list_items(self.listed)
+        shop.delete_items(self.deleted_ids)
+        shop.unlist_items(self.unlisted_ids)
 
 
 class UnknownItemError(LookupError):
@@ -98,8 +112,8 @@ def all_items(database: Database) -> Iterator[Item]:
 
 def changed_items(
     database: Database, after_revision: int = -1, up_to_revision: int | None = None
-) -> Iterator[tuple[list[Item], list[str]]]:
-    """Slices of (listed items, deleted ids) that changed after a revision, oldest change first."""
+) -> Iterator[ItemChanges]:
+    """Slices of the items that changed after a revision, oldest change first."""
     order = (items.c.revision, items.c.item_id)
     changed = sa.select(*_COLUMNS, items.c.deleted, items.c.revision).order_by(*order).limit(SLICE_ROWS)
     if up_to_revision is not None:
@@ -109,7 +123,12 @@ def changed_items(
         with database.read() as connection:
             rows = connection.execute(changed.where(unread)).all()
         if rows:
-            yield [_item(row) for row in rows if not row[-2]], [row[0] for row in rows if row[-2]]
+            gone = [row for row in rows if row[-2]]
+            yield ItemChanges(
+                [_item(row) for row in rows if not row[-2]],
+                [row.item_id for row in gone if not row.available],
+                [row.item_id for row in gone if row.available],
+            )
         if len(rows) < SLICE_ROWS:
             return
         unread = sa.tuple_(*order) > (rows[-1].revision, rows[-1].item_id)

@@ -45,9 +45,8 @@ def show_items(staged: StagedItems, reading: FileOptions, counts: ItemCounts, ti
         say(f"Overridden by a later row for the same item: {counted(staged.repeated, 'row')}")
     unchanged = staged.rows - counts.new - counts.changed
     absent = f"; {counts.absent:,} absent, so unavailable" if counts.absent else ""
-    say(
-        f"{title}: {counted(counts.new, 'new item')}, {counts.changed:,} changed, {unchanged:,} unchanged{absent}."
-    )
+    new = counted(counts.new, "new item")
+    say(f"{title}: {new}, {counts.changed:,} changed, {unchanged:,} unchanged{absent}.")
 
 
 def show_imports(records: Sequence[Import]) -> None:

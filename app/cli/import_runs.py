@@ -32,9 +32,8 @@ def import_events(
             record, counts = session.add_events(workspace, staged, progress)
     if counts.erased:
         say(f"Left out {counted(counts.erased, 'event')} of deleted users.")
-    say(
-        f"Import {record.id}: added {counted(counts.added, 'event')}; {counted(counts.duplicates, 'duplicate')}."
-    )
+    added, duplicates = counted(counts.added, "event"), counted(counts.duplicates, "duplicate")
+    say(f"Import {record.id}: added {added}; {duplicates}.")
     if counts.added:
         say(f"To take it back: nextbuy import undo {record.id}")
 
@@ -93,17 +92,11 @@ def undo_import(settings: Settings, import_id: int) -> None:
     if record.status == Status.UNDONE:
         say(f"Import {import_id} was undone already.")
     elif record.kind == Kind.ITEMS:
-        say(
-            f"Undid import {import_id}: restored {counted(count, 'item')}. Any that changed after it stay as they are."
-        )
+        say(f"Undid import {import_id}: restored {counted(count, 'item')}. Later changes were kept.")
     else:
-        say(
-            f"Undid import {import_id}: removed {counted(count, 'event')}. If a model learned from them, train again."
-        )
+        say(f"Undid import {import_id}: removed {counted(count, 'event')}. Run `nextbuy train` again.")
         if any(other.kind == Kind.EVENTS for other in later):
-            say(
-                "Events that a later import found here as duplicates went too. Run that import again to restore them."
-            )
+            say("If a later import had some of these events as duplicates, run it again to restore them.")
 
 
 @contextmanager

@@ -22,7 +22,7 @@ POLL_SECONDS = 0.05
 
 
 class LocalNextbuy:
-    """Its commands run in `folder` with only the settings given here, so no `.env` or NEXTBUY_* reaches them."""
+    """Its commands run in `folder` with only these settings: no `.env` or NEXTBUY_* reaches them."""
 
     def __init__(self, folder: Path, **settings: str) -> None:
         self.folder = folder

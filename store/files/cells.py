@@ -1,4 +1,4 @@
-"""SQL that turns a file's cells into ids, numbers and flags, and says what is wrong with those that are none."""
+"""SQL that turns a file's cells into ids, numbers and flags, and says what is wrong with any that fail."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -22,6 +22,9 @@ FALSE_WORDS = (
     "discontinued",
 )
 
+EMPTY_WORDS = r"('', 'NULL', 'null', '\N', 'NaN', 'nan', 'N/A', 'n/a', '(not set)')"
+_CURRENCY = r"([A-Z]{0,2}\p{Sc}|[A-Z]{3}|kr\.?|zł|Kč)"
+
 CELL_MACROS = rf"""
 CREATE OR REPLACE MACRO plain(name) AS regexp_replace(lower(name), '[\s_-]+', '', 'g');
 CREATE OR REPLACE MACRO shown(cell) AS to_json(if(length(cell) > 60, cell[:60] || '...', cell))::VARCHAR;
@@ -30,7 +33,7 @@ CREATE OR REPLACE MACRO flag(cell) AS CASE
 
 -- Without its currency, and without the spaces and apostrophes that group digits.
 CREATE OR REPLACE MACRO bare(cell) AS regexp_replace(
-    regexp_replace(cell, '^([A-Z]{{0,2}}\p{{Sc}}|[A-Z]{{3}})[\s\pZ]*|[\s\pZ]*(\p{{Sc}}|[A-Z]{{3}}|kr\.?|zł|Kč)$', '', 'g'),
+    regexp_replace(cell, '^{_CURRENCY}\pZ*|\pZ*{_CURRENCY}$', '', 'g'),
     '[\pZ''\x{{2019}}](\d{{3}})', '\1', 'g');
 CREATE OR REPLACE MACRO by_point(digits) AS
     regexp_full_match(digits, '\+?((\d+|[1-9]\d{{0,2}}(,\d{{2,3}})*,\d{{3}})(\.\d*)?|\.\d+)([eE][-+]?\d+)?');
@@ -98,7 +101,7 @@ class Cells:
         """The same, with the words that database dumps write for an empty cell."""
         if self.is_export:
             return self.text(field)
-        return f"if({self.cell(field)} IN ('', 'NULL', 'null', '\\N', 'NaN', 'nan', 'N/A', 'n/a', '(not set)'), NULL, {self.cell(field)})"
+        return f"if({self.cell(field)} IN {EMPTY_WORDS}, NULL, {self.cell(field)})"
 
     def number(self, field: str) -> str:
         """The field as a number that is not negative, or null."""
@@ -106,7 +109,8 @@ class Cells:
             return "NULL::DOUBLE"
         cell = self.optional(field)
         usual = rf"regexp_full_match({cell}, '\d{{1,15}}(\.\d\d?)?')"
-        return f"CASE WHEN {cell} IS NULL THEN NULL WHEN {usual} THEN {cell}::DOUBLE ELSE number(bare({cell}), {literal(self._decimal_mark(field))}) END"
+        otherwise = f"number(bare({cell}), {literal(self._decimal_mark(field))})"
+        return f"CASE WHEN {cell} IS NULL THEN NULL WHEN {usual} THEN {cell}::DOUBLE ELSE {otherwise} END"
 
     def number_checks(self, field: str, parsed: str, limit: float) -> Iterator[Check]:
         if field in self:
@@ -144,11 +148,12 @@ class Cells:
             yield fault(missing, field, "marks a missing value. Fill it in, or give --ids-as-written", value)
 
     def _decimal_mark(self, field: str) -> str:
-        """Settles numbers such as 1.234: by the option, or by the column's other numbers if they all agree."""
+        """Settles numbers such as 1.234: by the option, or by the column's others if they all agree."""
         if self.options.decimal:
             return self.options.decimal
         [(points, commas)] = self.workspace.rows(f"""
-            SELECT bool_or(by_point(digits) AND NOT by_comma(digits)), bool_or(by_comma(digits) AND NOT by_point(digits))
+            SELECT bool_or(by_point(digits) AND NOT by_comma(digits)),
+                   bool_or(by_comma(digits) AND NOT by_point(digits))
             FROM (SELECT bare(cell) AS digits FROM (SELECT DISTINCT {self.cell(field)} AS cell FROM raw))""")
         if commas:
             return "" if points else Decimal.COMMA

@@ -1,4 +1,4 @@
-"""Reads CSV and its relatives. DuckDB finds the delimiter; the header is the row that names Nextbuy's fields."""
+"""Reads CSV and its relatives. DuckDB finds the delimiter; the header is the row that names our fields."""
 
 import csv
 from collections.abc import Iterator, Sequence
@@ -9,19 +9,13 @@ from typing import NamedTuple
 import duckdb
 
 from store.files.names import Layout
-from store.files.table import BadRow, RawTable, UnreadableError
+from store.files.table import UNDAMAGED, RawTable, UnreadableError
 from store.files.workspace import Workspace, literal
 
 HEADER_WITHIN_ROWS = 20
-MAX_HEADER_CHARS = 2_000_000
-MAX_BROKEN_ROWS = 10_000
+MAX_ROW_BYTES = 1_000_000
+SHOWN_CHARS = 100_000
 DIALECT = """header = false, quote = '"', escape = '"', comment = ''"""
-FAULTS = {
-    "MISSING COLUMNS": "it has fewer than the header's {width} columns",
-    "TOO MANY COLUMNS": "it has more than the header's {width} columns; quote any text that holds {delimiter!r}",
-    "UNQUOTED VALUE": 'a quote is not closed; write a quote inside quotes as ""',
-    "LINE SIZE OVER MAXIMUM": "it is over 2 MB long, or a quote is not closed",
-}
 _TIDY = r"""
 CREATE OR REPLACE MACRO tidy(cell) AS CASE
     WHEN cell IS NULL THEN ''
@@ -36,6 +30,12 @@ class _Header(NamedTuple):
     skip: int  # rows before the data
 
 
+class _Record(NamedTuple):
+    line: int  # where it starts
+    cells: list[str] | None  # None if it cannot be split
+    lines: list[str]  # valid until the next record is read
+
+
 def read_delimited(
     workspace: Workspace,
     path: Path,
@@ -46,55 +46,57 @@ def read_delimited(
     from_sheet: bool = False,
 ) -> RawTable:
     """Load a UTF-8 file. Rows are never padded or cut to fit: one of another width is reported."""
-    csv.field_size_limit(2**31 - 1)
+    csv.field_size_limit(MAX_ROW_BYTES)
     header = _find_header(workspace, path, layout, given_names, delimiter)
-    width = len(header.names)
-    columns = ", ".join(f"c{n}: 'VARCHAR'" for n in range(width))
-    cells = ", ".join(f"tidy(c{n}) AS c{n}" for n in range(width))
+    width, is_regular = len(header.names), True
     workspace.run(_TIDY)
-    workspace.run(f"""
-        DROP TABLE IF EXISTS reject_errors; DROP TABLE IF EXISTS reject_scans;
-        CREATE OR REPLACE TABLE raw AS SELECT ordinality AS position, NULL::VARCHAR AS damage, {cells}
-        FROM read_csv({literal(path)}, auto_detect = false, {DIALECT}, delim = {literal(header.delimiter)},
-                      skip = {header.skip}, columns = {{{columns}}}, hive_partitioning = false,
-                      buffer_size = 8_000_000, store_rejects = true, rejects_limit = {MAX_BROKEN_ROWS * width})
-             WITH ORDINALITY""")
-    faults = {
-        record: (kind, text)
-        for record, kind, text in workspace.rows(
-            "SELECT DISTINCT ON (line) line, error_type, csv_line FROM reject_errors"
-        )
-    }
-    if workspace.value("SELECT count(*) FROM reject_errors") >= MAX_BROKEN_ROWS * width:
-        raise UnreadableError(
-            f"has thousands of rows that do not fit its {width} columns, from row {min(faults)} on. "
-            "Check --delimiter and --header, or export it again with quotes around text."
-        )
-
-    def data_rows() -> Iterator[tuple[int, int, list[str]]]:
-        for record, (line, cells) in islice(
-            enumerate(_records(path, header.delimiter), 1), header.skip, None
-        ):
-            yield record, record if from_sheet else line, cells
+    try:
+        _load(workspace, path, width, f"delim = {literal(header.delimiter)}, skip = {header.skip}")
+    except duckdb.InvalidInputException:
+        # DuckDB can skip such rows and list them, but it holds that list in memory.
+        is_regular, marked = False, workspace.folder / "marked.csv"
+        _mark_damage(path, marked, header)
+        _load(workspace, marked, width, "delim = ','", extras=("damage", "remains"))
 
     def places() -> Iterator[int]:
-        return (
-            place for record, place, cells in data_rows() if record not in faults and (cells or width == 1)
-        )
+        records = enumerate(_records(path, header.delimiter, strict=not is_regular), 1)
+        for number, record in islice(records, header.skip, None):
+            if record.cells or width == 1 or not is_regular:
+                yield number if from_sheet else record.line
 
-    place_of = {record: place for record, place, _ in data_rows() if record in faults} if faults else {}
-    broken = [
-        BadRow(
-            place_of.get(record, record),
-            FAULTS.get(kind, kind.lower()).format(width=width, delimiter=header.delimiter),
-            text,
-        )
-        for record, (kind, text) in sorted(faults.items())
-        if text.replace(header.delimiter, "").strip()
-    ]
-    return RawTable(
-        header.names, unit="row" if from_sheet else "line", places=places, typed=from_sheet, broken=broken
-    )
+    return RawTable(header.names, unit="row" if from_sheet else "line", places=places, typed=from_sheet)
+
+
+def _load(workspace: Workspace, path: Path, width: int, dialect: str, extras: Sequence[str] = ()) -> None:
+    cells = [f"c{n}" for n in range(width)]
+    columns = ", ".join(f"{name}: 'VARCHAR'" for name in (*extras, *cells))
+    tidied = ", ".join(f"tidy({cell}) AS {cell}" for cell in cells)
+    workspace.run(f"""
+        CREATE OR REPLACE TABLE raw AS
+        SELECT ordinality AS position, {", ".join(extras) or UNDAMAGED}, {tidied}
+        FROM read_csv({literal(path)}, auto_detect = false, {DIALECT}, {dialect}, columns = {{{columns}}},
+                      hive_partitioning = false, buffer_size = 8_000_000) WITH ORDINALITY""")
+
+
+def _mark_damage(path: Path, marked: Path, header: _Header) -> None:
+    """Copy each record, with two cells before it: why it does not fit the header, and its text if so."""
+    width = len(header.names)
+    with marked.open("w", encoding="utf-8", newline="") as file:
+        write = csv.writer(file, lineterminator="\n").writerow
+        for line, cells, lines in islice(_records(path, header.delimiter, strict=True), header.skip, None):
+            if cells is None or len("".join(lines).encode()) > MAX_ROW_BYTES:
+                damage = "a quote is not closed, or the row is over 1 MB long"
+            elif len(cells) < width:
+                damage = f"it has fewer than the header's {width} columns"
+            elif any(cells[width:]):
+                damage = f"it has more than the header's {width} columns; quote text that holds a delimiter"
+            else:
+                write(("", "", *cells[:width]))
+                continue
+            text = "".join(lines).rstrip("\n")
+            damage += f" (it runs to line {line + len(lines) - 1})" if len(lines) > 1 else ""
+            is_blank = not text.replace(header.delimiter, "").strip()
+            write(("" if is_blank else damage, text[:SHOWN_CHARS], *[""] * width))
 
 
 def _find_header(
@@ -125,12 +127,12 @@ def _find_header(
 def _first_rows(workspace: Workspace, path: Path, given: str | None) -> Iterator[_Header]:
     """Each of the first rows that is not blank, split as if it were the header."""
     with path.open(encoding="utf-8") as file:
-        lines = [file.readline(MAX_HEADER_CHARS).rstrip("\n") for _ in range(HEADER_WITHIN_ROWS)]
+        lines = [file.readline(MAX_ROW_BYTES).rstrip("\n") for _ in range(HEADER_WITHIN_ROWS)]
     for number, text in enumerate(lines, 1):
         if text.strip():
             delimiter = given or _sniff_delimiter(workspace, text)
-            for record, (line, cells) in enumerate(islice(_records(path, delimiter), number), 1):
-                if line == number and any(names := [cell.strip() for cell in cells]):
+            for record, (line, cells, _lines) in enumerate(islice(_records(path, delimiter), number), 1):
+                if line == number and any(names := [cell.strip() for cell in cells or ()]):
                     yield _Header(names, delimiter, record)
 
 
@@ -144,10 +146,24 @@ def _sniff_delimiter(workspace: Workspace, line: str) -> str:
         return ","
 
 
-def _records(path: Path, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Each record, with the line that it starts on. DuckDB does not count the lines inside quotes."""
+def _records(path: Path, delimiter: str, *, strict: bool = False) -> Iterator[_Record]:
+    """DuckDB does not say which lines a record came from, so this does."""
+    taken: list[str] = []
+
+    def take(text: str) -> str:
+        taken.append(text)
+        return text
+
     with path.open(encoding="utf-8") as file:
-        reader, line = csv.reader(file, delimiter=delimiter, skipinitialspace=delimiter != " "), 1
-        for cells in reader:
-            yield line, cells
+        reader = csv.reader(
+            map(take, file), delimiter=delimiter, skipinitialspace=delimiter != " ", strict=strict
+        )
+        while True:
             line = reader.line_num + 1
+            taken.clear()
+            try:
+                yield _Record(line, next(reader), taken)
+            except csv.Error:
+                yield _Record(line, None, taken)
+            except StopIteration:
+                return

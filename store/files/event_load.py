@@ -23,6 +23,7 @@ SQLITE_CHUNK_ROWS = 8_000
 POSTGRES_CHUNK_ROWS = 50_000  # its other writers do not wait for these
 LOOKUP_ROWS = 5_000
 ANALYZE_FROM_ROWS = 10_000
+SKIP_DUPLICATES = "ON CONFLICT (user_id, identity) DO NOTHING"
 COLUMNS = ("id", '"at"', "identity", "user_id", "item_id", "event", "trusted", "guest_id")
 OPTIONAL_COLUMNS = ("event_id", "quantity", "value", "order_id", "recommendation_id")
 
@@ -161,7 +162,7 @@ class EventLoader:
     def _insert_rows(self, query: str, columns: str) -> int:
         rows: Sequence[Row] = self.workspace.rows(query)
         marks = ", ".join("?" * len(self._columns))
-        insert = f"INSERT INTO events ({columns}) VALUES ({marks}) ON CONFLICT (user_id, identity) DO NOTHING"
+        insert = f"INSERT INTO events ({columns}) VALUES ({marks}) {SKIP_DUPLICATES}"
         with self._pace.write() as connection:
             return connection.exec_driver_sql(insert, rows).rowcount if rows else 0
 
@@ -178,5 +179,5 @@ class EventLoader:
                 cursor.copy("COPY arriving FROM STDIN (FORMAT csv, ENCODING 'UTF8')") as copy,
             ):
                 copy.write(path.read_bytes())
-            insert = f"INSERT INTO events ({columns}) SELECT * FROM arriving ON CONFLICT (user_id, identity) DO NOTHING"
+            insert = f"INSERT INTO events ({columns}) SELECT * FROM arriving {SKIP_DUPLICATES}"
             return connection.exec_driver_sql(insert).rowcount

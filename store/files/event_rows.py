@@ -26,8 +26,9 @@ CREATE OR REPLACE MACRO identity(user_id, item_id, event, kind, value, repeat) A
 """
 _EVENTS = """
 CREATE OR REPLACE TABLE events (
-    "at" BIGINT, identity BIGINT, user_id TEXT, item_id TEXT, event TEXT, trusted BOOLEAN, guest_id TEXT, event_id TEXT,
-    quantity INTEGER, value DOUBLE, order_id TEXT, recommendation_id TEXT, exported_from BIGINT)
+    "at" BIGINT, identity BIGINT, user_id TEXT, item_id TEXT, event TEXT, trusted BOOLEAN, guest_id TEXT,
+    event_id TEXT, quantity INTEGER, value DOUBLE, order_id TEXT, recommendation_id TEXT,
+    exported_from BIGINT)
 """
 
 
@@ -56,7 +57,7 @@ def stage_events(
             raise NextbuyError(
                 f"--until needs times, and {path} has none. Name them with --column timestamp=COLUMN."
             )
-        rows = stage.parse(cells) + len(table.broken)
+        rows = stage.parse(cells)
         stage.staged.files.append(FileReport.of(path, rows, table.headers, cells.columns))
         rejects.collect(path, table)
         workspace.run("DROP TABLE raw")
@@ -77,8 +78,9 @@ def _advise_on_names(staged: StagedEvents, behaviors: Behaviors) -> str:
     if not staged.unknown_names:
         return ""
     return (
-        f"Unknown event names: {list_unknown_names(staged)}.\nMap each to one of {', '.join(behaviors.codes)} with "
-        "--map-event NAME=EVENT, leave it out with --ignore-event NAME, or set NEXTBUY_BEHAVIORS."
+        f"Unknown event names: {list_unknown_names(staged)}.\n"
+        f"Map each to one of {', '.join(behaviors.codes)} with --map-event NAME=EVENT, "
+        "leave it out with --ignore-event NAME, or set NEXTBUY_BEHAVIORS."
     )
 
 
@@ -95,7 +97,8 @@ def _define_event_names(workspace: Workspace, behaviors: Behaviors, options: Eve
     for name in filter(None, (options.event, *options.renamed.values())):
         if plain(name) not in known:
             raise NextbuyError(
-                f"There is no event {name!r}. Use one of {', '.join(behaviors.codes)}, or set NEXTBUY_BEHAVIORS."
+                f"There is no event {name!r}. Use one of {', '.join(behaviors.codes)}, "
+                "or set NEXTBUY_BEHAVIORS."
             )
     chosen = dict.fromkeys(options.ignored, IGNORED) | {
         name: known[plain(to)] for name, to in options.renamed.items()
@@ -133,19 +136,21 @@ class _Stage:
             else cells.text("user_id")
         )
         paid = ", ".join(map(literal, (self.behaviors.names[-1], REFUND)))
+        line_total = "round(price * coalesce(quantity, 1), 6)"
+        wanted = f"event IS DISTINCT FROM {literal(IGNORED)} AND {self.in_time}"  # others need not be sound
         self.workspace.run(f"""
             CREATE OR REPLACE TABLE names AS
             SELECT name, event_named(name) AS event FROM (SELECT DISTINCT {name} AS name FROM raw);
 
             CREATE OR REPLACE TABLE parsed AS
-            SELECT position, user_id, item_id, name, event, submitted, event_id, order_id, recommendation_id, guest_id,
-                   quantity, coalesce(value, if(event IN ({paid}), round(price * coalesce(quantity, 1), 6), NULL)) AS value,
-                   exported_identity, exported_from, trusted,
-                   CASE WHEN damage IS NOT NULL OR (event IS DISTINCT FROM '' AND ({self.in_time} OR unread_time))
+            SELECT position, user_id, item_id, name, event, submitted, event_id, order_id, recommendation_id,
+                   quantity, guest_id, exported_identity, exported_from, trusted,
+                   coalesce(value, if(event IN ({paid}), {line_total}, NULL)) AS value,
+                   CASE WHEN damage IS NOT NULL OR ({wanted})
                         THEN {first_problem(self._checks(cells))} END AS problem
             FROM (SELECT *, {user} AS user_id, {cells.text("item_id")} AS item_id,
-                         moment({cells.optional("timestamp")}) AS moment, coalesce(moment, {UNDATED}) AS submitted,
-                         moment IS NULL AS unread_time,
+                         moment({cells.optional("timestamp")}) AS moment,
+                         coalesce(moment, {UNDATED}) AS submitted,
                          {cells.optional("event_id")} AS event_id, {cells.optional("order_id")} AS order_id,
                          {cells.optional("recommendation_id")} AS recommendation_id,
                          {cells.number("quantity")} AS quantity, {cells.number("value")} AS value,
@@ -196,17 +201,21 @@ class _Stage:
             INSERT INTO events
             SELECT least(submitted, {self.clock}),
                    CASE WHEN exported_identity IS NOT NULL THEN exported_identity
-                        WHEN exported_from IS NOT NULL THEN identity(user_id, item_id, event, 'row', submitted, exported_from)
+                        WHEN exported_from IS NOT NULL
+                            THEN identity(user_id, item_id, event, 'row', submitted, exported_from)
                         WHEN event_id IS NOT NULL THEN identity(user_id, item_id, event, 'id', event_id, 0)
                         ELSE identity(user_id, item_id, event, 'at', submitted, repeat) END,
-                   user_id, item_id, event, trusted, guest_id, event_id, quantity, value, order_id, recommendation_id, exported_from
-            FROM (SELECT *, row_number() OVER (PARTITION BY user_id, item_id, event, submitted, event_id ORDER BY position) - 1 AS repeat
-                  FROM parsed WHERE problem IS NULL AND event <> '' AND {self.in_time});
+                   user_id, item_id, event, trusted, guest_id, event_id, quantity, value, order_id,
+                   recommendation_id, exported_from
+            FROM (SELECT *, row_number() OVER equal_rows - 1 AS repeat
+                  FROM parsed WHERE problem IS NULL AND event <> {literal(IGNORED)} AND {self.in_time}
+                  WINDOW equal_rows AS (
+                      PARTITION BY user_id, item_id, event, submitted, event_id ORDER BY position));
             DROP TABLE parsed""")
 
     def finish(self) -> StagedEvents:
         staged = self.staged
-        [(staged.rows, staged.undated, staged.first_at, staged.last_at)] = self.workspace.rows(
-            f'SELECT count(*), count(*) - count(dated), min(dated), max(dated) FROM (SELECT nullif("at", {UNDATED}) AS dated FROM events)'
-        )
+        [(staged.rows, staged.undated, staged.first_at, staged.last_at)] = self.workspace.rows(f"""
+            SELECT count(*), count(*) - count(dated), min(dated), max(dated)
+            FROM (SELECT nullif("at", {UNDATED}) AS dated FROM events)""")
         return staged

@@ -47,7 +47,7 @@ def event_records(database: Database) -> Iterator[Record]:
 
 def item_records(database: Database) -> Iterator[Record]:
     """Every item, and the ids of deleted ones, which must stay off the shelves."""
-    for listed, deleted in changed_items(database):
+    for listed, deleted, _unlisted in changed_items(database):
         for item in listed:
             yield {name: getattr(item, name) for name in ITEM_FIELDS} | {"nextbuy_listed_at": item.listed_at}
         for item_id in deleted:
@@ -67,7 +67,7 @@ def write_records(path: Path, records: Iterable[Record], progress: Progress) -> 
 
 @contextmanager
 def private_file(path: Path) -> Iterator[BinaryIO | gzip.GzipFile]:
-    """A file that only its owner can read, and that appears only once it is whole. Gzipped if its name says so."""
+    """A file that only its owner can read, and that appears once it is whole. NAME.gz is gzipped."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".nextbuy-", dir=path.parent) as folder:
         partial = Path(folder, path.name)

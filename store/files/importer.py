@@ -13,7 +13,8 @@ from engine.events import Behaviors
 from store.database import Database
 from store.files import ledger
 from store.files.event_load import EventLoader, free_ids, remove_events
-from store.files.item_load import ItemCounts, ItemLoader, forget_old_imports, restore_items
+from store.files.item_load import ItemCounts, ItemLoader
+from store.files.item_undo import forget_old_imports, restore_items
 from store.files.ledger import Import, Kind, Status
 from store.files.report import Progress, Staged, StagedEvents, StagedItems
 from store.files.workspace import Workspace
@@ -108,7 +109,7 @@ class Importer:
 
 @contextmanager
 def importing(database: Database, behaviors: Behaviors, scratch: Path) -> Iterator[Importer]:
-    """Take the import lock, and clear up after any import that was killed: its rows, and its files in `scratch`."""
+    """Take the import lock, and clear up after a killed import: its rows, and its files in `scratch`."""
     with try_lock(database, Lock.IMPORT) as held:
         if not held:
             raise NextbuyError("Another import is running on this database. Try again when it has finished.")
@@ -138,7 +139,7 @@ def _item_loader(
         )
     if loader.counts.absent > MAX_ABSENT_SHARE * available and not force:
         raise NextbuyError(
-            f"Nothing was imported: this feed leaves out {loader.counts.absent:,} of the {available:,} available "
-            "items, so it looks cut short. Check the export, or give --force if they are really gone."
+            f"Nothing was imported: this feed leaves out {loader.counts.absent:,} of the {available:,} "
+            "available items, so it looks cut short. Check the export, or give --force if they are gone."
         )
     return loader

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 import orjson
 
@@ -18,6 +17,7 @@ from store.catalogue import (
     TEXT_LIMITS,
 )
 from store.files.cells import CELL_MACROS, Cells, Check, fault, first_problem
+from store.files.item_edits import Patch
 from store.files.names import ITEM_FIELDS, UNUSED, Layout
 from store.files.options import FileOptions
 from store.files.rejects import Rejects
@@ -25,9 +25,7 @@ from store.files.report import FileReport, StagedItems
 from store.files.source import read_table
 from store.files.workspace import Workspace, literal
 
-# The fields that a row gives, by their names in `Item`. None clears one, and "deleted" asks for a tombstone.
-Patch = dict[str, Any]
-
+SORTED_BYTES = 60_000_000
 TOTAL_WORDS = ("total", "totals", "total:", "subtotal", "grandtotal", "sum", "summe")
 
 _MACROS = r"""
@@ -54,11 +52,12 @@ def stage_items(workspace: Workspace, paths: Sequence[Path], options: FileOption
         cells = Cells(workspace, table, layout.match(table.headers), options)
         _parse(workspace, cells, path)
         [(rows, good, distinct, unnamed)] = workspace.rows("""
-            SELECT count(*), count(patch), count(DISTINCT item_id) FILTER (patch IS NOT NULL), count(*) - count(item_id)
+            SELECT count(*), count(patch), count(DISTINCT item_id) FILTER (patch IS NOT NULL),
+                   count(*) - count(item_id)
             FROM parsed""")
-        staged.files.append(FileReport.of(path, rows + len(table.broken), table.headers, cells.columns))
+        staged.files.append(FileReport.of(path, rows, table.headers, cells.columns))
         staged.repeated += good - distinct
-        staged.unnamed += unnamed + len(table.broken)
+        staged.unnamed += unnamed
         rejects.collect(path, table)
         # A bad row stays, with no patch: a full feed does name its item.
         workspace.run(f"""
@@ -74,14 +73,19 @@ def stage_items(workspace: Workspace, paths: Sequence[Path], options: FileOption
 
 def staged_patches(workspace: Workspace) -> Iterator[tuple[str, list[Patch]]]:
     """Each item's rows, in the order of the files."""
-    rows = workspace.stream("SELECT item_id, patch FROM items WHERE patch IS NOT NULL ORDER BY item_id, file")
-    for item_id, group in groupby(rows, key=lambda row: row[0]):
-        yield item_id, [_patch(text) for _, text in group]
+    # DuckDB runs out of memory when it sorts very long rows on disk, so each sort gets a part that fits.
+    parts = 1 + (workspace.value("SELECT sum(strlen(patch)) FROM items") or 0) // SORTED_BYTES
+    for part in range(parts):
+        rows = workspace.stream(f"""
+            SELECT item_id, patch FROM items WHERE patch IS NOT NULL AND hash(item_id) % {parts} = {part}
+            ORDER BY item_id, file""")
+        for item_id, group in groupby(rows, key=lambda row: row[0]):
+            yield item_id, [_patch(text) for _, text in group]
 
 
 def _patch(text: str) -> Patch:
     """Staged JSON has null for a field that the row leaves out, and '' for one that it clears."""
-    patch = {
+    patch: Patch = {
         field: None if value == "" else value
         for field, value in orjson.loads(text).items()
         if value is not None
@@ -106,6 +110,7 @@ def _parse(workspace: Workspace, cells: Cells, path: Path) -> None:
     given = (
         f"list_filter([{named}]::STRUCT(key VARCHAR, value VARCHAR)[], lambda pair: pair.value IS NOT NULL)"
     )
+    attributes = f"list_transform({given}, lambda pair: {{'key': pair.key, 'value': nullif(pair.value, '')}})"
     texts = ", ".join(f"'{field}': {cells.cell(field)}" for field in TEXT_LIMITS)
     workspace.run(f"""
         CREATE OR REPLACE TABLE parsed AS
@@ -119,8 +124,7 @@ def _parse(workspace: Workspace, cells: Cells, path: Path) -> None:
               FROM (SELECT *, {cells.text("item_id")} AS item_id, {cells.optional("group_id")} AS group_id,
                            {cells.number("price")} AS price, flag({cells.cell("available")}) AS available,
                            labels({cells.cell("categories")}) AS categories,
-                           list_concat(pairs({cells.cell("attributes")}), list_transform(
-                               {given}, lambda pair: {{'key': pair.key, 'value': nullif(pair.value, '')}})) AS attributes
+                           list_concat(pairs({cells.cell("attributes")}), {attributes}) AS attributes
                     FROM {cells.filled_rows}))""")
 
 

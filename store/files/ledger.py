@@ -41,7 +41,7 @@ def begin(database: Database, kind: Kind, files: Sequence[str], event_ids: range
         kind=kind, files=[*files], status=Status.UNFINISHED, started_at=now(), written=0, **ids
     )
     with database.write() as connection:
-        return Import(*connection.execute(row.returning(imports)).one())
+        return Import(**connection.execute(row.returning(imports)).mappings().one())
 
 
 def mark(connection: sa.Connection, record: Import, status: Status, written: int | None = None) -> None:

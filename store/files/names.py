@@ -78,7 +78,7 @@ class Layout:
             )
 
     def match(self, headers: Sequence[str]) -> dict[str, int]:
-        """The column of each field that these headers have. A column serves one field, unless chosen twice."""
+        """The column of each field that these headers have. A column serves one field unless chosen."""
         free = {plain(header): column for column, header in reversed([*enumerate(headers)]) if plain(header)}
         found = {
             field: headers.index(header) if header in headers else free[plain(header)]

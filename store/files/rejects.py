@@ -1,14 +1,13 @@
 """Bad rows: they stop an import, or are written to a file."""
 
 import csv
-import heapq
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 
 from engine.errors import NextbuyError
 from store.files.spreadsheets import inert
-from store.files.table import BadRow, RawTable
+from store.files.table import RawTable
 from store.files.workspace import Workspace
 
 SHOWN_ROWS = 10
@@ -23,12 +22,12 @@ class Rejects:
         self._workspace, self._path = workspace, path
 
     def collect(self, file: Path, table: RawTable) -> int:
-        """Take the rows of the table `parsed` that have a problem, and those too broken to get there."""
-        count = len(table.broken) + self._workspace.value("SELECT count(problem) FROM parsed")
+        """Take the rows of the table `parsed` that have a problem."""
+        count = self._workspace.value("SELECT count(problem) FROM parsed")
         if not count:
             return 0
-        for row in islice(self._bad_rows(table), SHOWN_ROWS - len(self.examples)):
-            self.examples.append(f"{file}, {table.unit} {row.place}: {row.problem}.")
+        for place, problem, _text in islice(self._bad_rows(table), SHOWN_ROWS - len(self.examples)):
+            self.examples.append(f"{file}, {table.unit} {place}: {problem}.")
         if self._path:
             with self._path.open("a" if self.count else "w", encoding="utf-8", newline="") as target:
                 writer = csv.writer(target)
@@ -42,7 +41,7 @@ class Rejects:
         if self.count and not (self._path and good_rows):
             more = self.count - len(self.examples)
             lines = [
-                f"Nothing was imported, because of {self.count:,} bad {'row' if self.count == 1 else 'rows'}:",
+                f"Nothing was imported, because of {self.count:,} bad row{'s' * (self.count > 1)}:",
                 *(f"  {example}" for example in self.examples),
                 f"  ... and {more:,} more." if more else "",
                 advice,
@@ -50,14 +49,13 @@ class Rejects:
             ]
             raise NextbuyError("\n".join(filter(None, lines)))
 
-    def _bad_rows(self, table: RawTable) -> Iterator[BadRow]:
-        return heapq.merge(table.broken, self._unparsed(table))
-
-    def _unparsed(self, table: RawTable) -> Iterator[BadRow]:
-        places, passed = table.places(), 0
-        for position, problem, text in self._workspace.stream(f"""
-            SELECT position, problem, concat_ws(',', {", ".join(table.cells)})
-            FROM raw JOIN (SELECT position, problem FROM parsed WHERE problem IS NOT NULL) USING (position)
-            ORDER BY position"""):
-            yield BadRow(next(islice(places, position - passed - 1, None), position), problem, text)
-            passed = position
+    def _bad_rows(self, table: RawTable) -> Iterator[tuple[int, str, str]]:
+        """The place, problem and text of each."""
+        bad = "SELECT position, problem FROM parsed WHERE problem IS NOT NULL ORDER BY position"
+        text = f"coalesce(remains, concat_ws(',', {', '.join(table.cells)}))"
+        # Both tables are read in order, so that no row's text has to be sorted.
+        texts = self._workspace.stream(f"SELECT position, {text} FROM raw")
+        rows = zip(chain(table.places(), repeat(0)), texts, strict=False)
+        for position, problem in self._workspace.stream(bad):
+            place, (_, row) = next(row for row in rows if row[1][0] == position)
+            yield place, problem, row

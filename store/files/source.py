@@ -18,7 +18,7 @@ from store.files.delimited import read_delimited
 from store.files.names import Layout
 from store.files.options import FileOptions, Format
 from store.files.spreadsheets import sheet_to_csv
-from store.files.table import MAX_COLUMNS, RawTable, UnreadableError
+from store.files.table import MAX_COLUMNS, UNDAMAGED, RawTable, UnreadableError
 from store.files.workspace import Workspace, literal, summary
 
 OPENERS: dict[str, Callable[..., IO[Any]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -134,7 +134,8 @@ def _read_json(workspace: Workspace, path: Path, format: Format) -> RawTable:
     )
     workspace.run(f"""
         CREATE OR REPLACE TABLE raw AS
-        SELECT position, if(shape = 'OBJECT', NULL, 'it is not a JSON object') AS damage, {", ".join(cells)}
+        SELECT position, if(shape = 'OBJECT', NULL, 'it is not a JSON object') AS damage,
+               NULL::VARCHAR AS remains, {", ".join(cells)}
         FROM (SELECT ordinality AS position, json_type(json) AS shape, json_type(json, [{pointers}]) AS kinds,
                      json_extract_string(json, [{pointers}]) AS texts
               FROM {records} WITH ORDINALITY)""")
@@ -163,6 +164,6 @@ def _read_parquet(workspace: Workspace, path: Path) -> RawTable:
         )
     names = ", ".join(f"p{n}" for n in range(len(columns)))
     workspace.run(f"""
-        CREATE OR REPLACE TABLE raw AS SELECT position, NULL::VARCHAR AS damage, {", ".join(cells)}
+        CREATE OR REPLACE TABLE raw AS SELECT position, {UNDAMAGED}, {", ".join(cells)}
         FROM {rows} WITH ORDINALITY AS file({names}, position)""")
     return RawTable([name for name, *_rest in columns], unit="row", typed=True, places=lambda: count(1))

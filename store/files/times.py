@@ -79,13 +79,15 @@ def time_checks(cell: str, parsed: str, clock: int, time_format: str | None) -> 
     yield fault(
         either_order,
         "timestamp",
-        "does not say whether the day or the month is first. Give --time-format day-first or --time-format month-first",
+        "does not say whether the day or the month is first. "
+        "Give --time-format day-first or --time-format month-first",
         cell,
     )
     yield fault(
         unread,
         "timestamp",
-        "is not an ISO date or a Unix time from 1980 to 2100. Give its form, as in --time-format '%Y%m%d %H:%M'",
+        "is not an ISO date or a Unix time from 1980 to 2100. "
+        "Give its form, as in --time-format '%Y%m%d %H:%M'",
         cell,
     )
     yield fault(f"{parsed} < {EARLIEST}", "timestamp", "is before 1980", cell)

@@ -72,7 +72,8 @@ def open_workspace(parent: Path | None = None) -> Iterator[Workspace]:
                 yield Workspace(Path(folder), connection)
             except duckdb.Error as error:
                 raise NextbuyError(
-                    f"The import stopped: {summary(error)} Check the file, and that {Path(folder).parent} has room."
+                    f"The import stopped: {summary(error)} "
+                    f"Check the file, and that {Path(folder).parent} has room."
                 ) from error
 
 

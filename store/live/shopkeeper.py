@@ -34,9 +34,7 @@ class ShopKeeper:
         after = self._items_revision if self._items_revision <= revision else -1  # else it was restored
         slices = changed_items(self._database, after, revision)
         while changed := await self._lane.run(lambda: next(slices, None)):
-            listed, deleted_ids = changed
-            self._shop.list_items(listed)
-            self._shop.delete_items(deleted_ids)
+            changed.apply_to(self._shop)
         self._items_revision = revision
 
     async def load_trends(self) -> None:

@@ -22,7 +22,7 @@ replaced_items = sa.Table(
     metadata,
     sa.Column("import_id", sa.BigInteger, primary_key=True),
     sa.Column("item_id", Id, primary_key=True),
-    sa.Column("before", sa.Text),  # the item as JSON; null if it was not listed
+    sa.Column("before", sa.Text, nullable=False),  # JSON: the item, or why there was none
     sa.Column("after", sa.BigInteger, nullable=False),  # a hash of the item as the import left it
 )
 

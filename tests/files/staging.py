@@ -63,13 +63,16 @@ def write_workbook(path, **sheets):
         )
         for n, name in numbered:
             rows = "".join(
-                f'<row r="{line}">{"".join(_cell(f"{chr(65 + column)}{line}", value) for column, value in enumerate(row))}</row>'
-                for line, row in enumerate(sheets[name], 1)
+                f'<row r="{line}">{_cells(line, row)}</row>' for line, row in enumerate(sheets[name], 1)
             )
             book.writestr(
                 f"xl/worksheets/{n}.xml", f"<worksheet {_SHEETS}><sheetData>{rows}</sheetData></worksheet>"
             )
     return path
+
+
+def _cells(line, row):
+    return "".join(_cell(f"{chr(ord('A') + column)}{line}", value) for column, value in enumerate(row))
 
 
 def _cell(place, value):

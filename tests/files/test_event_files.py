@@ -52,8 +52,9 @@ def test_each_form_gives_the_same_events(tmp_path, name):
 
 def test_parquet_with_typed_columns(tmp_path):
     path = tmp_path / "log.parquet"
-    duckdb.execute(f"""COPY (SELECT 42.0::DOUBLE AS user_id, 1234567890123456789 AS item_id, 'view' AS event,
-                             TIMESTAMPTZ '2024-03-04 10:30:00+01' AS timestamp, 1.234 AS value) TO '{path}'""")
+    row = """42.0::DOUBLE AS user_id, 1234567890123456789 AS item_id, 'view' AS event,
+             TIMESTAMPTZ '2024-03-04 10:30:00+01' AS timestamp, 1.234 AS value"""
+    duckdb.execute(f"COPY (SELECT {row}) TO '{path}'")
     zipped = write(tmp_path, gzip.compress(path.read_bytes()), "log.parquet.gz")
     for file in (path, zipped):
         rows, _ = read_events(file, 'user_id, item_id, "at", value', timezone="Asia/Tokyo")
@@ -82,15 +83,31 @@ def test_a_workbook_with_a_title_and_a_sheet_of_notes(tmp_path):
 @pytest.mark.parametrize(
     ("text", "options"),
     [
-        ("event_time,event_type,product_id,price,user_id,user_session\n2024-03-04 09:30:00 UTC,cart,i,9.5,u,s", {}),
+        (
+            "event_time,event_type,product_id,price,user_id,user_session\n"
+            "2024-03-04 09:30:00 UTC,cart,i,9.5,u,s",
+            {},
+        ),
         ("timestamp,visitorid,event,itemid,transactionid\n1709544600000,u,addtocart,i,", {}),
         ("USER_ID,ITEM_ID,TIMESTAMP,EVENT_TYPE\nu,i,1709544600,AddToCart", {}),
-        ("event_date,event_timestamp,event_name,user_id,user_pseudo_id,item_id\n20240304,1709544600000000,add_to_cart,,u,i", {}),
+        (
+            "event_date,event_timestamp,event_name,user_id,user_pseudo_id,item_id\n"
+            "20240304,1709544600000000,add_to_cart,,u,i",
+            {},
+        ),
         ("u,i,77,cart,1709544600", {"header": ["user_id", "item_id", "-", "event", "timestamp"]}),
-        ("Kunde;Artikel;Was;Wann\nu;i;Korb;04.03.2024 10:30",
-         {"columns": {"user_id": "Kunde", "item_id": "artikel", "event": "Was", "timestamp": "Wann"},
-          "renamed": {"korb": "cart"}, "timezone": "Europe/Berlin"}),
-        ("customer_id,sku,type,order_date\nu,i,retail,03/04/2024 9:30 AM", {"event": "cart", "time_format": "month-first"}),
+        (
+            "Kunde;Artikel;Was;Wann\nu;i;Korb;04.03.2024 10:30",
+            {
+                "columns": {"user_id": "Kunde", "item_id": "artikel", "event": "Was", "timestamp": "Wann"},
+                "renamed": {"korb": "cart"},
+                "timezone": "Europe/Berlin",
+            },
+        ),
+        (
+            "customer_id,sku,type,order_date\nu,i,retail,03/04/2024 9:30 AM",
+            {"event": "cart", "time_format": "month-first"},
+        ),
         (HEADER + "u,i,cart,04/03/24 09:30", {"time_format": "day-first"}),
         (HEADER + "u,i,cart,202403040930", {"time_format": "%Y%m%d%H%M"}),
         (HEADER + "u,i,cart,2024-03-04 04:30:00 -0500", {"timezone": "Asia/Tokyo"}),
@@ -98,7 +115,7 @@ def test_a_workbook_with_a_title_and_a_sheet_of_notes(tmp_path):
         (HEADER + "u,i,cart,2024-03-04t09:30z", {}),
         (HEADER + 'u,i,cart,"Mar 4, 2024 9:30 AM"', {}),
     ],
-)  # fmt: skip
+)
 def test_usual_exports_and_options(tmp_path, text, options):
     assert read_events(write(tmp_path, text), **options)[0] == [("u", "i", "cart", FIRST)]
 
@@ -115,7 +132,8 @@ def test_usual_event_names_follow_the_shops_own_behaviors(tmp_path):
 def test_orders_keep_their_money(tmp_path):
     path = write(
         tmp_path,
-        "user_id;item_id;event;qty;price;order_id\nu;1;buy;2;1.200,50 €;A\nu;2;buy;;1.234;A\nu;3;view;;5;NULL",
+        "user_id;item_id;event;qty;price;order_id\n"
+        "u;1;buy;2;1.200,50 €;A\nu;2;buy;;1.234;A\nu;3;view;;5;NULL",
     )
     rows, _ = read_events(path, "item_id, quantity, value, order_id")
     assert rows == [("1", 2, 2401.0, "A"), ("2", None, 1234.0, "A"), ("3", None, None, None)]
@@ -124,15 +142,40 @@ def test_orders_keep_their_money(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message", "remedy", "expected"),
     [
-        (HEADER + "u,i,view,03/04/2024", "line 2: .*--time-format day-first", {"time_format": "day-first"}, ("i", 1712102400 * SECOND, None)),
-        (HEADER + "u,1.23457E+18,view,", "line 2: item_id .*--ids-as-written", {"ids_as_written": True}, ("1.23457E+18", 0, None)),
-        ((HEADER + "\nu,é,view,").encode("cp1252"), "line 3.*--encoding cp1252", {"encoding": "cp1252"}, ("é", 0, None)),
-        ((HEADER + "u,é,view,").encode("utf-16"), "--encoding utf-16", {"encoding": "utf-16"}, ("é", 0, None)),
-        ("user_id,item_id,event,value\nu,i,buy,1.234", "line 2: value .*--decimal", {"decimal": Decimal.COMMA}, ("i", 0, 1234.0)),
+        (
+            HEADER + "u,i,view,03/04/2024",
+            "line 2: .*--time-format day-first",
+            {"time_format": "day-first"},
+            ("i", 1712102400 * SECOND, None),
+        ),
+        (
+            HEADER + "u,1.23457E+18,view,",
+            "line 2: item_id .*--ids-as-written",
+            {"ids_as_written": True},
+            ("1.23457E+18", 0, None),
+        ),
+        (
+            (HEADER + "\nu,é,view,").encode("cp1252"),
+            "line 3.*--encoding cp1252",
+            {"encoding": "cp1252"},
+            ("é", 0, None),
+        ),
+        (
+            (HEADER + "u,é,view,").encode("utf-16"),
+            "--encoding utf-16",
+            {"encoding": "utf-16"},
+            ("é", 0, None),
+        ),
+        (
+            "user_id,item_id,event,value\nu,i,buy,1.234",
+            "line 2: value .*--decimal",
+            {"decimal": Decimal.COMMA},
+            ("i", 0, 1234.0),
+        ),
         ("u,i,view", "no header.*--header", {"header": ["user_id", "item_id", "event"]}, ("i", 0, None)),
         ("user_id,item_id\nu,i", "no column for event.*--event buy", {"event": "buy"}, ("i", 0, None)),
     ],
-)  # fmt: skip
+)
 def test_what_is_ambiguous_is_refused_with_the_option_that_settles_it(
     tmp_path, content, message, remedy, expected
 ):
@@ -176,6 +219,12 @@ def test_each_bad_row_is_named_by_its_line(tmp_path):
 def test_a_date_that_never_was_is_not_rolled_over(tmp_path, time, form):
     with pytest.raises(NextbuyError, match="line 2: timestamp"):
         read_events(write(tmp_path, f"{HEADER}u,i,view,{time}"), time_format=form)
+
+
+def test_an_open_quote_does_not_swallow_the_rest_unnoticed(tmp_path):
+    path = write(tmp_path, 'user_id,item_id,event,note\nu,1,view,"open\nu,2,view,\nu,3,view,\n')
+    with pytest.raises(NextbuyError, match=r"line 2: a quote is not closed.*to line 4"):
+        read_events(path)
 
 
 def test_bad_json_lines_are_named_too(tmp_path):

@@ -10,13 +10,15 @@ from contextlib import contextmanager
 import pytest
 import sqlalchemy as sa
 
+from app.campaigns import current_engine
 from engine.errors import NextbuyError
 from engine.events import DAY, now
 from engine.items import Item
+from engine.rules import Rules
 from engine.shop import Shop
 from engine.trends import TOTALS
 from store import catalogue, users
-from store.files import event_load, item_load
+from store.files import event_load, item_load, item_rows, item_undo
 from store.files.event_rows import stage_events
 from store.files.importer import importing
 from store.files.item_rows import stage_items
@@ -52,6 +54,8 @@ def small_chunks(monkeypatch):
     monkeypatch.setattr(event_load, "SQLITE_CHUNK_ROWS", 3)
     monkeypatch.setattr(event_load, "POSTGRES_CHUNK_ROWS", 3)
     monkeypatch.setattr(item_load, "CHUNK_ITEMS", 2)
+    monkeypatch.setattr(item_undo, "CHUNK_ITEMS", 2)
+    monkeypatch.setattr(item_rows, "SORTED_BYTES", 500)
 
 
 @contextmanager
@@ -261,10 +265,20 @@ def test_undo_restores_items_unless_they_changed_since(installation):
     assert (a, b.price, c) == (before[0], 3, before[2])
 
 
+def test_undoing_a_wrong_first_catalogue_leaves_items_to_their_events(embedded):
+    import_events(embedded, f"{HEADER}u,a,view,,\nu,b,view,,\nu,c,view,,")
+    catalogue.delete_item(embedded.database, "c")
+    import_items(embedded, "item_id\na\nc\nz")
+    undo(embedded, 2)
+    engine = current_engine(embedded.settings, embedded.database)
+    shelf = engine.trending(engine.shop.shopper(None, []), Rules())
+    assert {entry["item_id"] for entry in shelf.items} == {"a", "b"}
+
+
 def test_only_the_latest_feeds_can_be_undone(embedded):
-    for price in range(item_load.UNDOABLE_IMPORTS + 2):
+    for price in range(item_undo.UNDOABLE_IMPORTS + 2):
         import_items(embedded, f"item_id,price\na,{price}")
-    assert len(stored(embedded, replaced_items.c.import_id)) == item_load.UNDOABLE_IMPORTS
+    assert len(stored(embedded, replaced_items.c.import_id)) == item_undo.UNDOABLE_IMPORTS
     with pytest.raises(NextbuyError, match="too old"):
         undo(embedded, 2)
 
@@ -326,9 +340,8 @@ def test_exported_lists_are_the_apis_and_stay_text_in_a_spreadsheet(busy_server,
     for name in ("lists.jsonl.gz", "lists.csv"):
         busy_server.installation.run("export", "recommendations", tmp_path / name, "-k", 5)
 
-    lists = {
-        line["user_id"]: line["items"] for line in map(json.loads, gzip.open(tmp_path / "lists.jsonl.gz"))
-    }
+    lines = gzip.decompress((tmp_path / "lists.jsonl.gz").read_bytes()).splitlines()
+    lists = {line["user_id"]: line["items"] for line in map(json.loads, lines)}
     assert [entry["item_id"] for entry in lists["-ann"]] == served
     with (tmp_path / "lists.csv").open(newline="") as file:
         rows = {(row["item_id"], row["title"]) for row in csv.DictReader(file) if row["user_id"] == "'-ann"}

@@ -25,10 +25,10 @@ QUOTED_TITLE = '"Mug, ""tall""\nwith lid"'
     "text",
     [
         f"{','.join(HEADERS)}\n007,{QUOTED_TITLE},Kitchen|Mugs,1234.5,false,grün\n",
-        f"\ufeffProduct;;;;;\n{' ; '.join(HEADERS)}\n\n007;{QUOTED_TITLE};Kitchen | Mugs|;1.234,50 €;NO;grün\n".replace(
-            "\n", "\r\n"
-        ),
-        f"id\ttitle\tproduct_type\tprice\tavailability\tcolour\n007\t{QUOTED_TITLE}\tKitchen|Mugs\t1,234.50 USD\tout of stock\tgrün",
+        f"\ufeffProduct;;;;;\n{' ; '.join(HEADERS)}\r\n\r\n"
+        + f"007;{QUOTED_TITLE};Kitchen | Mugs|;1.234,50 €;NO;grün\n".replace("\n", "\r\n"),
+        f"id\ttitle\tproduct_type\tprice\tavailability\tcolour\n"
+        f"007\t{QUOTED_TITLE}\tKitchen|Mugs\t1,234.50 USD\tout of stock\tgrün",
     ],
 )
 def test_each_text_form_gives_the_same_item(tmp_path, text):

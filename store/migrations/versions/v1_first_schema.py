@@ -169,7 +169,7 @@ def upgrade() -> None:
         "replaced_items",
         sa.Column("import_id", sa.BigInteger(), nullable=False),
         sa.Column("item_id", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
-        sa.Column("before", sa.Text(), nullable=True),
+        sa.Column("before", sa.Text(), nullable=False),
         sa.Column("after", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("import_id", "item_id"),
     )
