@@ -11,7 +11,7 @@ from engine.events import DAY, now
 from store.journal import Change
 from store.live.threads import UnavailableError
 from store.measuring.impressions import save_counts
-from store.measuring.tally import tally_step
+from store.measuring.tally import tally_steps
 
 if TYPE_CHECKING:
     from app.service import Service
@@ -35,12 +35,14 @@ async def keep_saving(service: "Service") -> None:
 
 
 async def keep_tallying(service: "Service") -> None:
+    """A backlog takes at most half of one thread's time."""
     while True:
-        began, has_more = time.monotonic(), False
+        steps, began = tally_steps(service.database, service.behaviors), time.monotonic()
         with suppress(UnavailableError):
-            has_more = await service.run(tally_step, service.database, service.behaviors)
-        # A backlog takes at most half of one thread's time.
-        await asyncio.sleep(time.monotonic() - began if has_more else TALLY_SECONDS)
+            while await service.run(next, steps, False):
+                await asyncio.sleep(time.monotonic() - began)
+                began = time.monotonic()
+        await asyncio.sleep(TALLY_SECONDS)
 
 
 async def keep_experimenting(service: "Service") -> None:
@@ -62,7 +64,8 @@ async def catch_up(service: "Service") -> bool:
     """Before a report: count for a moment, and say whether the sums are now up to date."""
     deadline = time.monotonic() + CATCH_UP_SECONDS
     await save(service)
-    while await service.run(tally_step, service.database, service.behaviors):
+    steps = tally_steps(service.database, service.behaviors)
+    while await service.run(next, steps, False):
         if time.monotonic() > deadline:
             return False
     return True

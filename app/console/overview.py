@@ -35,6 +35,7 @@ class Step(NamedTuple):
 
 
 @pages.page("GET", "")
+@pages.page("GET", "/")
 async def overview(visit: Visit, asked: Window) -> Response:
     service, database, names = visit.service, visit.service.database, visit.service.behaviors.names
     up_to_date = await catch_up(service)

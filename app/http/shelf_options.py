@@ -20,7 +20,7 @@ MAX_CURSOR_CHARS = 16_000
 MIN_BOOST, MAX_BOOST = 0.001, 1000
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 
-_BOOST = re.compile(r"([0-9]*\.?[0-9]+):(category|brand|item|attribute):(.+)", re.DOTALL)
+_BOOST = re.compile(r"([0-9]{0,4}\.?[0-9]{1,17}):(category|brand|item|attribute):(.+)", re.DOTALL)
 
 
 def attribute_label(text: str) -> Label:

@@ -1,5 +1,7 @@
 """Keeps the sums in step with the log, in short steps that any worker may take and none has to finish."""
 
+from collections.abc import Iterator
+
 import sqlalchemy as sa
 
 from engine.events import Behaviors
@@ -17,16 +19,26 @@ SWEEP_FACT = "tally_sweep_after"  # exists while all users are gone through, aft
 POSITIONS_AT_ONCE = 20_000
 
 
-def tally_step(database: Database, behaviors: Behaviors) -> bool:
-    """Do a little of what is outstanding. False means that the sums were already up to date."""
+def tally_steps(database: Database, behaviors: Behaviors) -> Iterator[bool]:
+    """Yields after each short step, and ends when the sums cover the log as it was at the first one.
+
+    What arrives meanwhile is left for next time, or a busy shop would never be done counting.
+    """
     target = behaviors.names[behaviors.target]
-    done = [_follow_log(database, target), recount_blocks(database), recount_users(database, target)]
-    return any(done) or _sweep_users(database)
-
-
-def _follow_log(database: Database, target: str) -> bool:
     with database.read() as connection:
-        if read_fact(connection, POSITION_FACT) == str(head_position(connection)):
+        end = head_position(connection)
+    while (
+        _follow_log(database, target, end)
+        or recount_blocks(database)
+        or recount_users(database, target)
+        or _sweep_users(database)
+    ):
+        yield True
+
+
+def _follow_log(database: Database, target: str, end: int) -> bool:
+    with database.read() as connection:
+        if int(read_fact(connection, POSITION_FACT) or -1) >= end:
             return False
     with tallying(database) as connection:
         tallied = read_fact(connection, POSITION_FACT)

@@ -128,6 +128,8 @@ def test_an_empty_console_says_what_to_do_and_an_old_log_still_shows(anonymous, 
     page = anonymous
     with embedded.serve() as server:
         sign_in(page, KEY, server.url)
+        expect(page).to_have_title("Overview · Nextbuy")
+        wait_until(lambda: "still being counted" not in page.reload().text())
         expect(page.locator("#next-steps")).to_contain_text("nextbuy import events")
         for name in ("Models", "Shopper", "Catalogue", "Experiments", "Playground"):
             page.get_by_role("navigation", name="Console").get_by_text(name).click()
@@ -284,3 +286,25 @@ def test_no_page_is_wider_than_a_phone(page):
     ):
         assert page.goto(f"/console{path}").ok
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+
+
+def test_every_page_reads_from_either_database(install):
+    with install().serve() as server, server.connect(None) as client:
+        server.client.ok("PUT", "/items/hat", {"title": "Wool hat"})
+        server.client.ok("POST", "/experiments", {"name": "first", "a": {}, "b": {}})
+        cited = server.client.ok("GET", "/recommend/ada")["recommendation_id"]
+        server.client.track("ada", "hat", "buy", value=12.5, recommendation_id=cited)
+        client.post("/console/login", data={"key": KEY})
+        for path, text in {
+            "/": "12.50",
+            "/models": "No model yet",
+            "/shopper": ">ada<",
+            "/shopper?id=ada": "Wool hat",
+            "/catalogue?q=WOOL": "Wool hat",
+            "/catalogue/item?id=hat": "Wool hat",
+            "/experiments": "12.50",
+            "/playground?e=0:hat": "Viewed",
+        }.items():
+            wait_until(lambda path=path, text=text: text in client.get(f"/console{path}").text, what=path)
+        for path in ("/shopper?id=%00", "/catalogue?q=%00", "/playground?e=0:%00", "?days=0"):
+            assert client.get(f"/console{path}").status_code == 422

@@ -10,7 +10,7 @@ from app.housekeeping import prune_models
 from engine.events import DAY, now
 from store.measuring.event_counts import BLOCK_BITS, events_by_day
 from store.measuring.exposures import Exposure, save_exposures
-from store.measuring.tally import tally_step
+from store.measuring.tally import tally_steps
 from store.retention import expire_events
 from store.schema import metadata
 from store.schema.analytics import exposures
@@ -83,8 +83,7 @@ def test_sums_stay_right_through_an_import_its_undoing_a_deletion_and_retention(
     database, chain = installation.database, installation.settings.chain
 
     def check(purchases):
-        while tally_step(database, chain):
-            pass
+        list(tally_steps(database, chain))
         with database.read() as connection:
             logged = Counter(
                 (at // DAY, event) for at, event in connection.execute(sa.select(events.c.at, events.c.event))
@@ -114,6 +113,14 @@ def test_sums_stay_right_through_an_import_its_undoing_a_deletion_and_retention(
     assert check(purchases=1) == before + rows + 1 - deleted - expired
     installation.run("import", "undo", 1)
     assert check(purchases=0) == before
+
+
+def test_counting_ends_although_events_keep_coming(server):
+    installation = server.installation
+    server.client.track("busy", "hat", "buy")
+    for steps, _ in enumerate(tally_steps(installation.database, installation.settings.chain)):
+        server.client.track("busy", "hat", "buy")
+        assert steps < 50
 
 
 @pytest.fixture
@@ -227,3 +234,10 @@ def test_a_variant_serves_its_own_model_and_version_which_pruning_spares(embedde
         assert len(served) == 2
     with embedded.database.read() as connection:  # saved on the way out, at the latest
         assert connection.scalar(sa.select(sa.func.count()).select_from(exposures)) == 40
+
+    for file in registry.fetch(trained_shop.version).glob("*.npy"):
+        file.write_bytes(b"damaged")
+    with embedded.serve() as server:
+        replies = [server.client.ok("GET", f"/recommend/u{number}") for number in range(10)]
+        assert {(reply["model_version"], "experiment" in reply) for reply in replies} == {("v3", False)}
+        assert "The experiment is paused" in server.log
