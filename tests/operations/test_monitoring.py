@@ -41,6 +41,18 @@ def test_every_worker_reports_the_counts_of_all(server):
             assert after(name, **labels) - before(name, **labels) == expected, name
 
 
+def test_a_killed_servers_counts_are_swept_and_a_living_ones_are_not(server, embedded):
+    def folder_of(running):
+        return Path(running.family()[-1].environ()["PROMETHEUS_MULTIPROC_DIR"])
+
+    with embedded.serve(workers=2) as other:
+        abandoned = folder_of(other)
+        other.kill()
+        latest = folder_of(other.start())
+        assert not abandoned.exists()
+    assert (folder_of(server).exists(), latest.exists()) == (True, False)
+
+
 def test_no_text_of_a_request_reaches_a_label_or_the_log(server):
     client = server.client
     client.track("private-user", "hat")
