@@ -70,6 +70,11 @@ class Catalogue:
         self._cards.pop(slot, None)
         self._changed()
 
+    def unlist_item(self, slot: int) -> None:
+        self.list_item(slot, slot, Item(""))
+        self.delete_item(slot)
+        self.status[slot] = UNLISTED
+
     def sight(self, slots: Slots) -> None:
         """Note items that a trusted event named."""
         if not self.sighted[slots].all():

@@ -81,6 +81,11 @@ class Shop:
         for slot in self.slots(item_ids).tolist():
             self.catalogue.delete_item(slot)
 
+    def unlist_items(self, item_ids: Iterable[str]) -> None:
+        """As if they had never been listed, which unlike a deletion leaves them to their events."""
+        for slot in self.slots(item_ids).tolist():
+            self.catalogue.unlist_item(slot)
+
     def slots(self, item_ids: Iterable[str]) -> Slots:
         """The slots of some ids, new if need be."""
         slots = np.fromiter(map(self.vocabulary.add, item_ids), np.int32)

@@ -99,9 +99,8 @@ def fit(
     return Fitted(best_step if judge else schedule.steps, curve)
 
 
-def reciprocal_rank(scores: Tensor, answers: Tensor) -> float:
-    """The geometric mean of 1 / rank. Unlike a hit rate it moves smoothly, even on a few purchases."""
-    places = (scores >= scores.gather(1, answers[:, None])).sum(1).clamp(min=1)
+def reciprocal_rank(places: Tensor) -> float:
+    """The geometric mean of 1 / rank. Unlike a hit rate it moves smoothly, even on a few answers."""
     return float((-places.float().log().mean()).exp())
 
 

@@ -20,11 +20,11 @@ from training.log import Snapshot
 from training.recipe import Recipe
 from training.replay import Moment, replay
 from training.space import Space
-from training.splits import Split, split_by_user
+from training.splits import Split, split_for_stopping
 
-STOPPING_SHARE = 0.1
-STOPPING_PURCHASES = 1500
-LEAST_STOPPING_PURCHASES = 20
+STOPPING_SHARE = 0.05
+STOPPING_EVENTS = 1600
+LEAST_STOPPING_EVENTS = 20
 # With too few purchases to stop by, an encoder takes this share of its steps.
 UNJUDGED_SHARE = 0.1
 HIDDEN_SHARE = 0.08
@@ -67,10 +67,10 @@ class Build:
 
     def fit_encoders(self, known: Mask) -> None:
         log, target, recipe = self.snapshot.log, self.snapshot.behaviors.target, self.recipe
-        wanted = min(int(STOPPING_SHARE * (known & (log.codes == target)).sum()), STOPPING_PURCHASES)
-        stopping = split_by_user(log, target, known, wanted, self._random)
+        wanted = min(int(STOPPING_SHARE * known.sum()), STOPPING_EVENTS)
+        stopping = split_for_stopping(log, target, known, wanted, self._random)
         steps, held_out = {"dbmr": recipe.dbmr.steps, "dnclr": recipe.dnclr.steps}, None
-        if len(stopping.queries.cuts) >= LEAST_STOPPING_PURCHASES:
+        if len(stopping.queries.cuts) >= LEAST_STOPPING_EVENTS:
             known, held_out = stopping.known, self.space.held_out(stopping)
         else:
             steps = {name: int(UNJUDGED_SHARE * count) for name, count in steps.items()}

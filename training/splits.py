@@ -73,10 +73,33 @@ def split_by_user(
     """Hold out one purchase each of some users who have other events. In a timed log it is their last."""
     sizes = np.bincount(log.users[known], minlength=log.users.max(initial=0) + 1)
     eligible = known & (log.codes == target) & (sizes[log.users] > 1)
-    purchases = random.permutation(np.flatnonzero(eligible if among is None else eligible & among))
-    purchases = purchases[np.argsort(-log.moments[purchases], kind="stable")]
-    cuts = purchases[np.unique(log.users[purchases], return_index=True)[1]]
-    cuts = np.sort(random.permutation(cuts)[:most])
+    return _asking_for(log, _one_each(log, eligible if among is None else eligible & among, most, random), known)
+
+
+def split_for_stopping(log: Log, target: int, known: Mask, most: int, random: np.random.Generator) -> Split:
+    """Purchases for half the users, and for the others an item that was new to them, with all its events.
+
+    Most purchases are of items already touched. By those alone, a model that only remembers would look best.
+    """
+    purchases = split_by_user(log, target, known, most // 2, random)
+    pairs = log.users.astype(np.int64) << 32 | log.slots
+    first_touches = np.zeros(len(log), np.bool_)
+    first_touches[np.flatnonzero(known)[np.unique(pairs[known], return_index=True)[1]]] = True
+    others = first_touches & ~np.isin(log.users, purchases.queries.users)
+    others &= np.bincount(log.users[first_touches], minlength=log.users.max() + 1)[log.users] > 1
+    finds = _one_each(log, others, most // 2, random)
+    cuts = np.union1d(purchases.queries.cuts, finds)
+    return _asking_for(log, cuts, purchases.known & ~np.isin(pairs, pairs[finds]))
+
+
+def _one_each(log: Log, eligible: Mask, most: int, random: np.random.Generator) -> Array:
+    """The latest eligible event of each of some users; any one, where there are no times."""
+    events = random.permutation(np.flatnonzero(eligible))
+    events = events[np.argsort(-log.moments[events], kind="stable")]
+    return np.sort(random.permutation(events[np.unique(log.users[events], return_index=True)[1]])[:most])
+
+
+def _asking_for(log: Log, cuts: Array, known: Mask) -> Split:
     known = known.copy()
     known[cuts] = False
     return Split(known, Queries(log.users[cuts], cuts, cuts + 1, log.moments[cuts]))

@@ -22,8 +22,7 @@ class DbmrConfig:
     decay: float = 1e-3
     id_dropout: float = 0.3
     withheld_share: float = 0.3
-    sharpness: float = 1.0
-    learning_rate: float = 0.01
+    learning_rate: float = 0.004
     steps: int = 300
 
 

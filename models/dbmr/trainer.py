@@ -13,6 +13,7 @@ from models.dbmr.network import Dbmr, DbmrConfig, OnlineUser, alignment_loss, ra
 from models.export import export
 from models.fitting import Fitted, Schedule, Watcher, device, fit, ranks, reciprocal_rank
 from models.interactions import HeldOut, Interactions
+from models.spectral import spectral_items
 
 # A larger graph is cut into blocks of users, and each step propagates over one block.
 BLOCK_USERS = 30_000
@@ -36,7 +37,10 @@ class DbmrTrainer:
         self._texts = None if texts is None else torch.from_numpy(texts).to(self._device)
         text_width = 0 if texts is None else texts.shape[1]
         id_rows = int(data.id_rows.max()) + 1
-        self.model = Dbmr(config, id_rows, data.items, data.behaviors, text_width).to(self._device)
+        self.model = Dbmr(config, id_rows, data.items, data.behaviors, text_width)
+        with torch.no_grad():
+            self.model.item_ids.weight += spectral_items(data, config.width, seed)
+        self.model.to(self._device)
 
     def fit(self, data: Interactions, held_out: HeldOut | None, steps: int, watcher: Watcher) -> Fitted:
         count = max(-(-data.users // BLOCK_USERS), -(-len(data.pair_users) // BLOCK_PAIRS))
@@ -98,7 +102,7 @@ class DbmrTrainer:
             negatives = self._random.integers(len(graph.items), size=NEGATIVES)
             rows = layers.items[behavior + 1].index_select(0, self._tensor(np.append(negatives, items)))
             loss = loss + (1 if is_target else config.auxiliary_weight) * ranking_loss(
-                layers.users[behavior + 1].index_select(0, self._tensor(sampled)) * config.sharpness,
+                layers.users[behavior + 1].index_select(0, self._tensor(sampled)),
                 rows[NEGATIVES:].view(len(sampled), POSITIVES, -1),
                 rows[:NEGATIVES],
                 self._tensor(weights),
@@ -120,15 +124,15 @@ class DbmrTrainer:
 
     def _judge(self, graph: Graph, held_out: HeldOut) -> float:
         layers = self.model(graph, graph.edges, graph.id_rows)
-        users, logs = np.searchsorted(graph.users, held_out.users), []
+        users, places = np.searchsorted(graph.users, held_out.users), []
         for part in np.array_split(np.arange(len(users)), 1 + len(users) * len(graph.items) // 20_000_000):
             scores = layers.users[-1][self._tensor(users[part])] @ layers.items[-1].T
             answers = self._tensor(held_out.items[part]).long()
             bought = graph.edges[-1].matrix[users[part]].tocoo()
             earlier = bought.col != held_out.items[part][bought.row]
             scores[self._tensor(bought.row[earlier]), self._tensor(bought.col[earlier])] = -torch.inf
-            logs.append(np.log(reciprocal_rank(scores, answers)))
-        return float(np.exp(np.mean(logs)))
+            places.append((scores >= scores.gather(1, answers[:, None])).sum(1).clamp(min=1))
+        return reciprocal_rank(torch.cat(places))
 
     def _tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array).to(self._device)

@@ -4,15 +4,20 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize, softplus
+from torch.nn.functional import embedding, normalize, softplus
 
 ABSENT = 1e4
+# A user's own rows move this much slower than items' do.
+OWN_SCALE = 0.1
+# v_feature's first coordinate is not learned: it is the item's log popularity over this, and every user's is this.
+# Unit vectors learn popularity badly, and this way FAISS searches it too.
+POPULARITY_SCALE = 10.0
 
 
 @dataclass(frozen=True)
 class DnclrConfig:
     width: int = 64
-    neighbours: int = 12
+    neighbours: int = 8
     sequence_length: int = 15
     graph: bool = True
     contrast_weight: float = 0.05
@@ -21,6 +26,12 @@ class DnclrConfig:
     learning_rate: float = 0.003
     embedding_rate: float = 0.02
     steps: int = 1500
+    prior: float = 1.0
+
+
+def gather(table: Tensor, rows: Tensor, columns: Tensor | int) -> Tensor:
+    """table[rows, columns], several times faster."""
+    return embedding(rows * table.shape[1] + columns, table.flatten(0, 1))
 
 
 def convolve(head: Tensor, tails: Tensor, present: Tensor, *layers: Tensor) -> list[Tensor]:
@@ -29,7 +40,7 @@ def convolve(head: Tensor, tails: Tensor, present: Tensor, *layers: Tensor) -> l
     head [B, K, d] and tails [B, K, S, d] hold the three factors between them. Each of `layers`
     [B, K, S, d] is averaged under those weights. Where no neighbour is `present` [B, K, S], it gives 0.
     """
-    logits = (tails @ head.unsqueeze(-1)).squeeze(-1) + (present - 1) * ABSENT
+    logits = (head.unsqueeze(-2) @ tails.transpose(-1, -2)).squeeze(-2) + (present - 1) * ABSENT
     weights = (logits.softmax(-1) * present).unsqueeze(-2)
     return [(weights @ layer).squeeze(-2) for layer in layers]
 
@@ -76,6 +87,7 @@ class UserEncoder(nn.Module):
         nn.init.zeros_(self.behavior_biases.weight)
         self.recency_gains = nn.Parameter(torch.linspace(0.7, 1, config.sequence_length)[:, None])
         self.sharpness = nn.Parameter(torch.tensor([1.5, 2.2]))
+        self.learned = nn.Buffer((torch.arange(width) > 0).float())
         self.dropout = nn.Dropout(config.dropout)
 
     def first_layer(self, own: Tensor, neighbours: Tensor, present: Tensor, *deeper: Tensor) -> list[Tensor]:
@@ -95,7 +107,7 @@ class UserEncoder(nn.Module):
         start = self.start.expand(sequence.shape[0], 1, -1)
         if not self.config.sequence_length:
             return start, start[:, :, :1] * 0
-        hidden = self.gru(self.dropout(4 * sequence + self.step_vectors(steps)))[0]
+        hidden = self.gru(4 * sequence + self.step_vectors(steps))[0]
         # Adding the item itself lets a candidate find its own earlier events.
         states = self.gru_output(self.dropout(hidden)) + sequence * self.recency_gains
         padding = (steps == self.behaviors).unsqueeze(-1) * ABSENT
@@ -123,7 +135,8 @@ class UserEncoder(nn.Module):
         vectors = own + self.shared
         b_uk = vectors[:, -1] if behavior is None else vectors[torch.arange(len(own)), 1 + behavior]
         sharpness = self.sharpness.exp()
-        return states * sharpness[0], biases, (feature + states) * (b_uk[:, None] * sharpness[1])
+        values = (feature + states) * (b_uk[:, None] * (sharpness[1] * self.learned))
+        return states * (sharpness[0] * self.learned), biases, values + POPULARITY_SCALE * (1 - self.learned)
 
 
 class CandidateScore(nn.Module):
@@ -142,7 +155,7 @@ class Dnclr(nn.Module):
         super().__init__()
         self.config, self.behaviors = config, behaviors
         self.item_ids = nn.Embedding(items, config.width, sparse=True)
-        nn.init.normal_(self.item_ids.weight, std=0.15)
+        nn.init.normal_(self.item_ids.weight, std=0.05)
         self.user_ids = nn.Embedding(id_rows, (behaviors + 1) * config.width, sparse=True)
         nn.init.zeros_(self.user_ids.weight)
         self.user = UserEncoder(config, behaviors)
@@ -154,7 +167,7 @@ class Dnclr(nn.Module):
 
     def own(self, id_rows: Tensor) -> Tensor:
         """[..., 1 + K, d]: what each user adds to the shared u and b_uk. Row 0 adds nothing."""
-        vectors: Tensor = self.user_ids(id_rows) * ((id_rows > 0) * 0.1).unsqueeze(-1)
+        vectors: Tensor = self.user_ids(id_rows) * ((id_rows > 0) * OWN_SCALE).unsqueeze(-1)
         return vectors.unflatten(-1, (self.behaviors + 1, -1))
 
     def item_layers(self, items: Tensor, id_rows: Tensor, user_layers: Tensor) -> list[Tensor]:
@@ -162,17 +175,17 @@ class Dnclr(nn.Module):
         behavior = torch.arange(self.behaviors, device=items.device)[:, None]
         with torch.no_grad():
             table = self.user_ids.weight.unflatten(-1, (self.behaviors + 1, -1))
-            users = 0.1 * table[id_rows, 0] + self.user.shared[0]
-            b_uk = 0.1 * table[id_rows, 1 + behavior] + self.user.shared[1 + behavior]
+            users = self.user.shared[0].add(gather(table, id_rows, 0), alpha=OWN_SCALE)
+            b_uk = self.user.shared[1 + behavior].add(gather(table, id_rows, 1 + behavior), alpha=OWN_SCALE)
         head = items[:, None].expand(-1, self.behaviors, -1)
-        return convolve(head, users * b_uk, (id_rows > 0).float(), users, user_layers[id_rows, behavior])
+        return convolve(head, users * b_uk, (id_rows > 0).float(), users, gather(user_layers, id_rows, behavior))
 
-    def item_features(self, items: Tensor, id_rows: Tensor, user_layers: Tensor) -> Tensor:
-        """v_feature, of length 1."""
-        if not self.config.graph:
-            return items
-        first, second = self.item_layers(items, id_rows, user_layers)
-        return normalize(items + self.item_fusion(items[:, None] + first + second), dim=-1)
+    def item_features(self, items: Tensor, id_rows: Tensor, user_layers: Tensor, popularity: Tensor) -> Tensor:
+        """v_feature: the popularity, then a unit vector."""
+        if self.config.graph:
+            first, second = self.item_layers(items, id_rows, user_layers)
+            items = items + self.item_fusion(items[:, None] + first + second)
+        return torch.cat((popularity[:, None] / POPULARITY_SCALE, normalize(items[:, 1:])), 1)
 
 
 def contrast(near: Tensor, far: Tensor, usable: Tensor) -> Tensor:

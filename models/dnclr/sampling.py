@@ -11,6 +11,10 @@ from models.interactions import Interactions
 
 ITEM_NEIGHBOURS = 4
 PEER_TRIES = 4
+# Each fifth of the log counts half as much as the one after it.
+HALF_LIFE = 0.2
+# In events: one or two on an item say little.
+POPULARITY_PRIOR = 2.0
 
 
 class Context(NamedTuple):
@@ -19,6 +23,12 @@ class Context(NamedTuple):
     neighbours: Array
     sequence: Array
     steps: Array
+
+
+def _freshness(moments: Array) -> Array:
+    later = 1 - np.searchsorted(np.sort(moments), moments, "right") / len(moments)
+    weights: Array = 0.5 ** (later / HALF_LIFE)
+    return weights
 
 
 class Sampler:
@@ -30,12 +40,14 @@ class Sampler:
         self._active = np.flatnonzero(np.diff(data.pair_starts))
         # Drawing behavior k's events with chance lambda_k weights its loss by lambda_k.
         recent = data.event_starts[data.event_users + 1] - np.arange(len(data.event_users)) <= VERBATIM_EVENTS
-        counts = np.bincount(data.event_behaviors[recent], minlength=data.behaviors)
+        weights = recent * (_freshness(data.event_moments) if data.timed else 1.0)
+        counts = np.bincount(data.event_behaviors, weights, data.behaviors)
         shares = np.sqrt(counts) * np.where(np.arange(data.behaviors) == data.behaviors - 1, 2, 1)
         self.lambdas = shares / shares.sum()
-        chances = recent * (self.lambdas / np.maximum(counts, 1))[data.event_behaviors]
+        chances = weights * (self.lambdas / np.maximum(counts, 1e-9))[data.event_behaviors]
         self._cumulative = np.cumsum(chances)
         self.item_chances = np.bincount(data.event_items, chances, data.items)
+        self.popularity = np.log1p(self.item_chances / (POPULARITY_PRIOR * (chances**2).sum()))
 
     def targets(self, count: int) -> tuple[Array, Array]:
         """Events to predict, and for each a cut at or a little before it: the context ends there."""

@@ -5,19 +5,21 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy, normalize
+from torch.nn.functional import cross_entropy, embedding, normalize
 
 from engine.arrays import Array, Floats
 from engine.trained import SPARE_ROWS
-from models.dnclr.network import Dnclr, DnclrConfig, contrast
+from models.dnclr.network import Dnclr, DnclrConfig, contrast, gather
 from models.dnclr.sampling import Context, Sampler
 from models.export import export
 from models.fitting import Fitted, Schedule, Watcher, device, fit, ranks, reciprocal_rank
 from models.interactions import HeldOut, Interactions
+from models.spectral import spectral_items
 
 BATCH = 256
-RANDOM_NEGATIVES = 192
-CONTRASTED_USERS = 24
+RANDOM_NEGATIVES = 128
+CONTRASTED_USERS = 48
+CONTRAST_EVERY = 4
 JUDGED_RIVALS = 2000
 REFRESH_EVERY = 100
 CHUNK = 4096
@@ -31,11 +33,15 @@ class DnclrTrainer:
         self.config, self._device, self._seed = config, device(), seed
         self._random = np.random.default_rng([seed, ranks()[0]])
         id_rows = int(data.id_rows.max()) + 1
-        self.model = Dnclr(config, id_rows, data.items + SPARE_ROWS, data.behaviors).to(self._device)
+        self.model = Dnclr(config, id_rows, data.items + SPARE_ROWS, data.behaviors)
+        with torch.no_grad():
+            self.model.item_ids.weight[: data.items] += spectral_items(data, config.width, seed)
+        self.model.to(self._device)
         self._use(data)
 
     def fit(self, data: Interactions, held_out: HeldOut | None, steps: int, watcher: Watcher) -> Fitted:
         self._use(data)
+        self._refresh()
         tables = [self.model.item_ids.weight, self.model.user_ids.weight]
         rest = [*self.model.user.parameters(), *self.model.item_fusion.parameters()]
         optimizers: list[torch.optim.Optimizer] = [
@@ -70,16 +76,14 @@ class DnclrTrainer:
         neighbours, sequence, steps = map(self._tensor, context)
         rows = torch.cat((neighbours.flatten(1), sequence), 1)
         # Each item is looked up once, which keeps the sparse gradient small.
-        distinct, places = rows.clamp(min=0).unique(return_inverse=True)
-        vectors = torch.nn.functional.embedding(places, self.model.items(distinct)) * (rows >= 0).unsqueeze(
-            -1
-        )
+        distinct, places = rows.unique(return_inverse=True)
+        vectors = embedding(places, self.model.items(distinct.clamp(min=0)) * (distinct >= 0)[:, None])
         present, split = neighbours >= 0, neighbours[0].numel()
         behavior = torch.arange(self._data.behaviors, device=self._device)[:, None]
         return (
             self.model.own(self._tensor(id_rows)),
             vectors[:, :split].unflatten(1, neighbours.shape[1:]),
-            self._item_layers[neighbours.clamp(min=0), behavior],
+            gather(self._item_layers, neighbours.clamp(min=0), behavior),
             present.float(),
             vectors[:, split:],
             steps.long(),
@@ -90,12 +94,13 @@ class DnclrTrainer:
         neighbours = self._item_neighbours[rows]
         if without is not None:
             neighbours = neighbours * ~torch.isin(neighbours, self._tensor(without))
-        return self.model.item_features(self.model.items(rows), neighbours, self._user_layers)
+        return self.model.item_features(self.model.items(rows), neighbours, self._user_layers, self._popularity[rows])
 
     def _use(self, data: Interactions) -> None:
         config, self._data = self.config, data
         self._sampler = Sampler(data, config.neighbours, config.sequence_length, self._random)
         neighbours = np.pad(self._sampler.item_neighbours(), ((0, SPARE_ROWS), (0, 0), (0, 0)))
+        self._popularity = self._tensor(np.pad(config.prior * self._sampler.popularity, (0, SPARE_ROWS)).astype(np.float32))
         self._item_neighbours = self._tensor(neighbours)
         self._item_layers = torch.zeros(len(neighbours), data.behaviors, config.width, device=self._device)
         self._user_layers = self._item_layers.new_zeros(
@@ -121,7 +126,7 @@ class DnclrTrainer:
 
     def _loss(self, step: int) -> Tensor:
         data, count = self._data, BATCH // ranks()[1]
-        if step % REFRESH_EVERY == 0:
+        if (step + 1) % max(REFRESH_EVERY, data.items // 100) == 0:
             self._refresh()
         targets, cuts = self._sampler.targets(count)
         users = data.event_users[targets]
@@ -137,8 +142,8 @@ class DnclrTrainer:
         expected = count * self._sampler.item_chances[rows] + RANDOM_NEGATIVES / data.items
         correction = self._tensor(np.log(-np.expm1(-expected)).astype(np.float32))
         loss = cross_entropy(scores - correction, self._tensor(places[:count]))
-        if self.config.contrast_weight:
-            loss = loss + self.config.contrast_weight * sum(self.contrastive_losses())
+        if self.config.contrast_weight and step % CONTRAST_EVERY == 0:
+            loss = loss + CONTRAST_EVERY * self.config.contrast_weight * sum(self.contrastive_losses())
         return loss
 
     def contrastive_losses(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -164,17 +169,16 @@ class DnclrTrainer:
         )
 
     def _judge(self, held_out: HeldOut) -> float:
-        """Ranks each purchase among the others and a fixed sample: attention over a whole catalogue is dear."""
-        self._refresh()
-        rivals = np.random.default_rng(self._seed).choice(self._data.event_items, JUDGED_RIVALS)
-        rows, places = np.unique(np.append(held_out.items, rivals), return_inverse=True)
-        items = self.item_features(self._tensor(rows))
+        """Ranks each answer in a fixed sample of the catalogue: attention over all of it is dear."""
+        sample = np.random.default_rng(self._seed).permutation(self._data.items)[:JUDGED_RIVALS]
+        rivals, answers = (self.item_features(self._tensor(rows)) for rows in (sample, held_out.items))
         context = self._sampler.context(held_out.users, held_out.cuts)
         state = self.model.user(*self.inputs(self._data.id_rows[held_out.users], context))
-        scores = [
-            self.model.score(items, *parts) for parts in zip(*(part.split(32) for part in state), strict=True)
+        beaten = [
+            (self.model.score(rivals, *users) >= self.model.score(own, *users).diagonal()[:, None]).sum(1)
+            for own, *users in zip(*(part.split(32) for part in (answers, *state)), strict=True)
         ]
-        return reciprocal_rank(torch.cat(scores), self._tensor(places[: len(held_out.items)]))
+        return reciprocal_rank(1 + torch.cat(beaten) * self._data.items / len(sample))
 
     def _tensor(self, array: Array) -> Tensor:
         tensor = torch.from_numpy(array).to(self._device)
