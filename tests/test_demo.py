@@ -84,6 +84,6 @@ def test_a_port_that_is_taken_is_refused_at_once(embedded):
 
 
 def test_the_shop_loads_only_into_an_empty_database(embedded):
-    assert "added 20,000 events" in embedded.run("demo", "--load").stdout
+    assert "added 12,000 events" in embedded.run("demo", "--load").stdout
     again = embedded.run("demo", "--load", check=False)
     assert again.returncode == 1 and "already holds" in again.stderr

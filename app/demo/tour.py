@@ -21,7 +21,7 @@ from store.files.options import EventOptions, FileOptions
 from store.schema.catalogue import items
 from store.schema.log import events
 
-SIZE = ShopSize()
+SIZE = ShopSize(events=12_000, users=500, items=360)
 USUAL_PORT = 8000
 SHOPPER, ESPRESSO_MAKER, TENT = "u42", "i0", "i6"
 

@@ -51,6 +51,7 @@ class Importer:
             if loader.added:
                 from store.trends import add_imported  # loads the engine, which item feeds do without
 
+                workspace.shrink()
                 add_imported(self.database, self.behaviors, loader.observe)
             with self.database.write() as connection:
                 ledger.mark(connection, record, Status.DONE, loader.added)

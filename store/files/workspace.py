@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from engine.errors import NextbuyError
 
 MEMORY_LIMIT = "400MB"
+SHRUNK_LIMIT = "64MB"
 MAX_THREADS = 2  # each needs buffers of its own within the limit
 BATCH_ROWS = 2_000
 
@@ -47,6 +48,10 @@ class Workspace:
             cursor.execute(sql)
             while batch := cursor.fetchmany(BATCH_ROWS):
                 yield from batch
+
+    def shrink(self) -> None:
+        """Make room in memory for other work. Simple scans still run."""
+        self.run(f"SET memory_limit = '{SHRUNK_LIMIT}'")
 
     def fill(self, table: str, columns: str, rows: Iterable[Sequence[Any]]) -> None:
         """Make a table of these rows."""
