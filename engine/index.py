@@ -10,7 +10,7 @@ from engine.arrays import Floats, Slots, best, dots
 
 EXACT_UP_TO = 20_000
 # An approximate search finds this many times as many, and the true vectors pick among them.
-OVERSAMPLING = 3
+OVERSAMPLING = 2
 RECALL_DEPTH = 20
 WANTED_RECALL = 0.97
 
@@ -24,8 +24,8 @@ class VectorIndex:
 
     @classmethod
     def build(cls, table: Floats, rows: Slots) -> "VectorIndex":
-        width, lists = table.shape[1], int(2 * len(rows) ** 0.5)
-        recipe = "IDMap,Flat" if len(rows) <= EXACT_UP_TO else f"IVF{lists},PQ{width // 2}x4fs"
+        width, lists = table.shape[1], int(1.5 * len(rows) ** 0.5)
+        recipe = "IDMap,Flat" if len(rows) <= EXACT_UP_TO else f"IVF{lists},PQ{width}x4fsr"
         index = faiss.index_factory(width, recipe, faiss.METRIC_INNER_PRODUCT)
         index.train(table[rows[:: 1 + len(rows) // (80 * lists + 1)]])
         index.add_with_ids(table[rows], rows.astype(np.int64))

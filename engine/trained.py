@@ -36,9 +36,20 @@ class Taste(NamedTuple):
 
     @property
     def dnclr_query(self) -> Floats:
-        """u_timing depends on the candidate, so FAISS is asked with the last state alone."""
-        query: Floats = self.dnclr.values[0, -1]
-        return query
+        """For FAISS. u_timing depends on the candidate, so this is it for one that resembles no event."""
+        return search_query(self.dnclr.biases[0], self.dnclr.values[0])
+
+
+@kernel
+def search_query(biases: Floats, values: Floats) -> Floats:
+    query, total = np.zeros(values.shape[1], np.float32), 0.0
+    for state in range(len(values)):
+        total += np.exp(biases[state, 0])
+    for state in range(len(values)):
+        weight = np.float32(np.exp(biases[state, 0]) / total)
+        for column in range(len(query)):
+            query[column] += weight * values[state, column]
+    return query
 
 
 class Trained:

@@ -71,7 +71,7 @@ def fit(
     for step in range(schedule.steps + 1):
         if judge and (step % schedule.every == 0 or step == schedule.steps):
             score = _judged(model, judge, shared)
-            curve.append((step, round(sum(losses) / max(len(losses), 1), 4), round(score, 5)))
+            curve.append((step, round(sum(losses) / max(len(losses), 1), 4), float(f"{score:.5g}")))
             losses.clear()
             if score > best_score:
                 best_step, best_score, best_state = step, score, deepcopy(model.state_dict())
@@ -99,9 +99,9 @@ def fit(
     return Fitted(best_step if judge else schedule.steps, curve)
 
 
-def reciprocal_rank(places: Tensor) -> float:
-    """The geometric mean of 1 / rank. Unlike a hit rate it moves smoothly, even on a few answers."""
-    return float((-places.float().log().mean()).exp())
+def rank_score(places: Tensor) -> float:
+    """The mean of 1 / sqrt(rank). Unlike a hit rate it moves smoothly, even on a few answers."""
+    return float(places.float().rsqrt().mean())
 
 
 def _judged(model: nn.Module, judge: Callable[[], float], shared: bool) -> float:

@@ -1,27 +1,37 @@
-"""A starting point for item embeddings that already knows which items go together."""
+"""Item vectors that know which items go together, from the graph alone."""
 
 import numpy as np
-import scipy.linalg
-import torch
-from torch import Tensor
-from torch.nn.functional import normalize
+import scipy.sparse
 
-from models.interactions import Interactions
+from engine.arrays import Floats
 
-ITERATIONS = 4
+COLD_ROUNDS = 10
+WARM_ROUNDS = 3
 
 
-def spectral_items(data: Interactions, width: int, seed: int) -> Tensor:
-    """[items, width] unit rows: the leading right singular vectors of the degree-normalised graph, roughly.
+def spectrum(pairs: scipy.sparse.csr_array, start: Floats, rounds: int) -> Floats:
+    """[items, width]: roughly the leading right singular vectors of a degree-normalised [users, items] matrix.
 
-    A few rounds of subspace iteration leave some of the random start, which keeps rare items apart.
+    This is subspace iteration. It does not rotate its `start`, so results from one start are comparable.
     """
-    matrix = data.matrix()
-    matrix.data /= np.sqrt(np.repeat(np.diff(matrix.indptr), np.diff(matrix.indptr)))
-    matrix.data /= data.item_degrees[matrix.indices] ** 0.25
-    transpose = matrix.T.tocsr()
-    vectors = np.random.default_rng(seed).standard_normal((max(data.items, width), width), np.float32)
-    for _ in range(ITERATIONS):
-        vectors[: data.items] = transpose @ (matrix @ vectors[: data.items])
-        vectors = scipy.linalg.qr(vectors, mode="economic", check_finite=False)[0]
-    return normalize(torch.from_numpy(np.ascontiguousarray(vectors[: data.items])))
+    matrix, user_degrees = pairs.copy(), np.diff(pairs.indptr)
+    matrix.data /= np.sqrt(np.repeat(user_degrees, user_degrees))
+    matrix.data /= np.bincount(pairs.indices, minlength=1)[pairs.indices] ** 0.25
+    vectors = start
+    for _ in range(rounds):
+        vectors = matrix.T @ (matrix @ vectors)
+        lengths, axes = np.linalg.eigh((vectors.T @ vectors).astype(np.float64))
+        lengths = np.maximum(lengths, 1e-5 * lengths[-1] + 1e-30)
+        vectors = vectors @ (axes / np.sqrt(lengths) @ axes.T).astype(np.float32)
+    return vectors
+
+
+def cold_spectrum(pairs: scipy.sparse.csr_array, width: int, seed: int) -> Floats:
+    start = np.random.default_rng(seed).standard_normal((pairs.shape[1], width), np.float32)
+    return spectrum(pairs, start, COLD_ROUNDS)
+
+
+def directions(vectors: Floats) -> Floats:
+    """Rows of length 1. An item with no pairs keeps its zeros."""
+    units: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-15)
+    return units

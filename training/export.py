@@ -22,7 +22,7 @@ def export_encoders(
     """Everything but the ranker and the manifest. Returns each index's kind and measured recall."""
     data, snapshot = encoders.data, space.snapshot
     dbmr_tables, dbmr_ids, dbmr_users = encoders.dbmr.export(data, folder)
-    dnclr_tables, dnclr_ids, dnclr_queries = encoders.dnclr.export(data, folder)
+    dnclr_tables, dnclr_ids, dnclr_queries = encoders.dnclr.export(folder)
     arrays: dict[str, Array] = (
         dbmr_tables | dnclr_tables | {"item_keys": space.keys, "item_facts": item_facts(data)}
     )

@@ -73,7 +73,9 @@ def split_by_user(
     """Hold out one purchase each of some users who have other events. In a timed log it is their last."""
     sizes = np.bincount(log.users[known], minlength=log.users.max(initial=0) + 1)
     eligible = known & (log.codes == target) & (sizes[log.users] > 1)
-    return _asking_for(log, _one_each(log, eligible if among is None else eligible & among, most, random), known)
+    return _asking_for(
+        log, _one_each(log, eligible if among is None else eligible & among, most, random), known
+    )
 
 
 def split_for_stopping(log: Log, target: int, known: Mask, most: int, random: np.random.Generator) -> Split:

@@ -11,9 +11,9 @@ from engine.arrays import Array, Floats
 from models.dbmr.graph import Graph, behavior_relevance
 from models.dbmr.network import Dbmr, DbmrConfig, OnlineUser, alignment_loss, ranking_loss, unit
 from models.export import export
-from models.fitting import Fitted, Schedule, Watcher, device, fit, ranks, reciprocal_rank
+from models.fitting import Fitted, Schedule, Watcher, device, fit, ranks, rank_score
 from models.interactions import HeldOut, Interactions
-from models.spectral import spectral_items
+from models.spectral import cold_spectrum, directions
 
 # A larger graph is cut into blocks of users, and each step propagates over one block.
 BLOCK_USERS = 30_000
@@ -39,7 +39,9 @@ class DbmrTrainer:
         id_rows = int(data.id_rows.max()) + 1
         self.model = Dbmr(config, id_rows, data.items, data.behaviors, text_width)
         with torch.no_grad():
-            self.model.item_ids.weight += spectral_items(data, config.width, seed)
+            self.model.item_ids.weight += torch.from_numpy(
+                directions(cold_spectrum(data.matrix(), config.width, seed))
+            )
         self.model.to(self._device)
 
     def fit(self, data: Interactions, held_out: HeldOut | None, steps: int, watcher: Watcher) -> Fitted:
@@ -54,7 +56,7 @@ class DbmrTrainer:
             "DBMR",
             self.model,
             [torch.optim.Adam(self.model.parameters(), self.config.learning_rate, fused=True)],
-            lambda step: self._loss(
+            lambda step: self.loss(
                 blocks[(step * world + rank) % count], STEP_USERS // min(world, count + 1)
             ),
             (lambda: self._judge(judged, held_out)) if judged and held_out else None,
@@ -82,7 +84,7 @@ class DbmrTrainer:
         tables = {"dbmr_items": items.cpu().numpy(), "dbmr_messages": messages.cpu().numpy()}
         return tables, self.model.user_ids.weight.detach().cpu().numpy(), layers.users[-1].cpu().numpy()
 
-    def _loss(self, graph: Graph, users: int) -> Tensor:
+    def loss(self, graph: Graph, users: int) -> Tensor:
         """Eq. 17."""
         config, edges = self.config, list(graph.edges)
         positives = [behavior_edges.matrix for behavior_edges in edges]
@@ -132,7 +134,7 @@ class DbmrTrainer:
             earlier = bought.col != held_out.items[part][bought.row]
             scores[self._tensor(bought.row[earlier]), self._tensor(bought.col[earlier])] = -torch.inf
             places.append((scores >= scores.gather(1, answers[:, None])).sum(1).clamp(min=1))
-        return reciprocal_rank(torch.cat(places))
+        return rank_score(torch.cat(places))
 
     def _tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array).to(self._device)

@@ -24,9 +24,8 @@ class DnclrConfig:
     id_dropout: float = 0.7
     dropout: float = 0.2
     learning_rate: float = 0.003
-    embedding_rate: float = 0.02
+    embedding_rate: float = 0.005
     steps: int = 1500
-    prior: float = 1.0
 
 
 def gather(table: Tensor, rows: Tensor, columns: Tensor | int) -> Tensor:
@@ -162,8 +161,9 @@ class Dnclr(nn.Module):
         self.item_fusion = BehaviorFusion(behaviors, config.width)
         self.score = CandidateScore()
 
-    def items(self, rows: Tensor) -> Tensor:
-        return normalize(self.item_ids(rows), dim=-1)
+    def items(self, rows: Tensor, anchors: Tensor) -> Tensor:
+        """An item's embedding is a learned offset from its place in the graph's spectrum."""
+        return normalize(self.item_ids(rows) + embedding(rows, anchors), dim=-1)
 
     def own(self, id_rows: Tensor) -> Tensor:
         """[..., 1 + K, d]: what each user adds to the shared u and b_uk. Row 0 adds nothing."""
@@ -178,9 +178,13 @@ class Dnclr(nn.Module):
             users = self.user.shared[0].add(gather(table, id_rows, 0), alpha=OWN_SCALE)
             b_uk = self.user.shared[1 + behavior].add(gather(table, id_rows, 1 + behavior), alpha=OWN_SCALE)
         head = items[:, None].expand(-1, self.behaviors, -1)
-        return convolve(head, users * b_uk, (id_rows > 0).float(), users, gather(user_layers, id_rows, behavior))
+        return convolve(
+            head, users * b_uk, (id_rows > 0).float(), users, gather(user_layers, id_rows, behavior)
+        )
 
-    def item_features(self, items: Tensor, id_rows: Tensor, user_layers: Tensor, popularity: Tensor) -> Tensor:
+    def item_features(
+        self, items: Tensor, id_rows: Tensor, user_layers: Tensor, popularity: Tensor
+    ) -> Tensor:
         """v_feature: the popularity, then a unit vector."""
         if self.config.graph:
             first, second = self.item_layers(items, id_rows, user_layers)

@@ -9,6 +9,8 @@ from engine.events import UNDATED
 from engine.history import VERBATIM_EVENTS
 from models.interactions import Interactions
 
+# Users are dealt into folds by their number.
+FOLDS = 4
 ITEM_NEIGHBOURS = 4
 PEER_TRIES = 4
 # Each fifth of the log counts half as much as the one after it.
@@ -45,15 +47,20 @@ class Sampler:
         shares = np.sqrt(counts) * np.where(np.arange(data.behaviors) == data.behaviors - 1, 2, 1)
         self.lambdas = shares / shares.sum()
         chances = weights * (self.lambdas / np.maximum(counts, 1e-9))[data.event_behaviors]
-        self._cumulative = np.cumsum(chances)
-        self.item_chances = np.bincount(data.event_items, chances, data.items)
-        self.popularity = np.log1p(self.item_chances / (POPULARITY_PRIOR * (chances**2).sum()))
+        self._one_event = (chances**2).sum()
+        self._cumulative = [np.cumsum(chances * (data.event_users % FOLDS == fold)) for fold in range(FOLDS)]
+        cells = data.event_users % FOLDS * data.items + data.event_items
+        self.item_chances = np.bincount(cells, chances, FOLDS * data.items).reshape(FOLDS, -1)
 
-    def targets(self, count: int) -> tuple[Array, Array]:
-        """Events to predict, and for each a cut at or a little before it: the context ends there."""
-        targets = np.searchsorted(
-            self._cumulative, self._random.random(count) * self._cumulative[-1], "right"
-        )
+    def popularity(self, without: int | None) -> Array:
+        """Each item's log popularity, with or without a fold's users."""
+        chances = self.item_chances[np.arange(FOLDS) != without].sum(axis=0)
+        return np.log1p(chances / (POPULARITY_PRIOR * self._one_event)).astype(np.float32)
+
+    def targets(self, count: int, fold: int) -> tuple[Array, Array]:
+        """Events of a fold's users to predict, and for each a cut at or a little before it."""
+        cumulative = self._cumulative[fold]
+        targets = np.searchsorted(cumulative, self._random.random(count) * cumulative[-1], "right")
         starts = self._data.event_starts[self._data.event_users[targets]]
         return targets, np.maximum(targets + 1 - self._random.geometric(0.6, count), starts)
 

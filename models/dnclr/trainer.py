@@ -8,13 +8,14 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, embedding, normalize
 
 from engine.arrays import Array, Floats
-from engine.trained import SPARE_ROWS
+from engine.trained import SPARE_ROWS, search_query
 from models.dnclr.network import Dnclr, DnclrConfig, contrast, gather
 from models.dnclr.sampling import Context, Sampler
+from models.dnclr.views import View, views
 from models.export import export
-from models.fitting import Fitted, Schedule, Watcher, device, fit, ranks, reciprocal_rank
+from models.fitting import Fitted, Schedule, Watcher, device, fit, ranks, rank_score
 from models.interactions import HeldOut, Interactions
-from models.spectral import spectral_items
+from models.spectral import WARM_ROUNDS, cold_spectrum, spectrum
 
 BATCH = 256
 RANDOM_NEGATIVES = 128
@@ -34,14 +35,11 @@ class DnclrTrainer:
         self._random = np.random.default_rng([seed, ranks()[0]])
         id_rows = int(data.id_rows.max()) + 1
         self.model = Dnclr(config, id_rows, data.items + SPARE_ROWS, data.behaviors)
-        with torch.no_grad():
-            self.model.item_ids.weight[: data.items] += spectral_items(data, config.width, seed)
         self.model.to(self._device)
-        self._use(data)
+        self._basis = cold_spectrum(data.matrix(), config.width, seed)
 
     def fit(self, data: Interactions, held_out: HeldOut | None, steps: int, watcher: Watcher) -> Fitted:
-        self._use(data)
-        self._refresh()
+        self.use(data)
         tables = [self.model.item_ids.weight, self.model.user_ids.weight]
         rest = [*self.model.user.parameters(), *self.model.item_fusion.parameters()]
         optimizers: list[torch.optim.Optimizer] = [
@@ -53,12 +51,12 @@ class DnclrTrainer:
         return fit("DNCLR", self.model, optimizers, self._loss, judge, Schedule(steps, every, 3), watcher)
 
     @torch.no_grad()
-    def export(self, data: Interactions, folder: Path) -> tuple[dict[str, Floats], Floats, Floats]:
+    def export(self, folder: Path) -> tuple[dict[str, Floats], Floats, Floats]:
         """Write both networks. Returns the item tables, the id embeddings and some users' FAISS queries."""
-        self._use(data)
         self._refresh()
-        users = self._sampler.users(400)
-        inputs = self.inputs(data.id_rows[users], self._sampler.context(users, data.event_starts[users + 1]))
+        data = self._data
+        users = self.sampler.users(400)
+        inputs = self.inputs(data.id_rows[users], self.sampler.context(users, data.event_starts[users + 1]))
         keys, biases, values = self.model.user(*inputs)
         rows = torch.arange(data.items + SPARE_ROWS, device=self._device)
         features = torch.cat([self.item_features(part) for part in rows.split(CHUNK)])
@@ -66,18 +64,25 @@ class DnclrTrainer:
         export(self.model.user, examples, folder / "dnclr_user.onnx")
         examples = {"items": features[:3], "keys": keys[:1], "biases": biases[:1], "values": values[:1]}
         export(self.model.score, examples, folder / "dnclr_score.onnx", varying="items")
-        layers = torch.cat((self.model.items(rows)[:, None], self._item_layers), 1)
+        layers = torch.cat((self.model.items(rows, self._whole.anchors)[:, None], self._item_layers), 1)
         own = self.model.own(torch.arange(len(self._user_layers), device=self._device))
         tables = {"dnclr_items": features.cpu().numpy(), "dnclr_layers": layers.cpu().numpy()}
-        return tables, own.cpu().numpy(), values[:, -1].cpu().numpy()
+        return (
+            tables,
+            own.cpu().numpy(),
+            np.array(list(map(search_query, biases.cpu().numpy(), values.cpu().numpy()))),
+        )
 
-    def inputs(self, id_rows: Array, context: Context) -> tuple[Tensor, ...]:
+    def inputs(self, id_rows: Array, context: Context, view: View | None = None) -> tuple[Tensor, ...]:
         """A UserEncoder's arguments."""
         neighbours, sequence, steps = map(self._tensor, context)
         rows = torch.cat((neighbours.flatten(1), sequence), 1)
         # Each item is looked up once, which keeps the sparse gradient small.
         distinct, places = rows.unique(return_inverse=True)
-        vectors = embedding(places, self.model.items(distinct.clamp(min=0)) * (distinct >= 0)[:, None])
+        vectors = embedding(
+            places,
+            self.model.items(distinct.clamp(min=0), (view or self._whole).anchors) * (distinct >= 0)[:, None],
+        )
         present, split = neighbours >= 0, neighbours[0].numel()
         behavior = torch.arange(self._data.behaviors, device=self._device)[:, None]
         return (
@@ -89,23 +94,23 @@ class DnclrTrainer:
             steps.long(),
         )
 
-    def item_features(self, rows: Tensor, without: Array | None = None) -> Tensor:
-        """v_feature. Users `without` are taken out of the items' neighbours, or an item would give its user away."""
-        neighbours = self._item_neighbours[rows]
-        if without is not None:
-            neighbours = neighbours * ~torch.isin(neighbours, self._tensor(without))
-        return self.model.item_features(self.model.items(rows), neighbours, self._user_layers, self._popularity[rows])
+    def item_features(self, rows: Tensor, view: View | None = None) -> Tensor:
+        """v_feature."""
+        anchors, neighbours, popularity = view or self._whole
+        items = self.model.items(rows, anchors)
+        return self.model.item_features(items, neighbours[rows], self._user_layers, popularity[rows])
 
-    def _use(self, data: Interactions) -> None:
+    def use(self, data: Interactions) -> None:
+        """Take a graph, which may have grown since the last."""
         config, self._data = self.config, data
-        self._sampler = Sampler(data, config.neighbours, config.sequence_length, self._random)
-        neighbours = np.pad(self._sampler.item_neighbours(), ((0, SPARE_ROWS), (0, 0), (0, 0)))
-        self._popularity = self._tensor(np.pad(config.prior * self._sampler.popularity, (0, SPARE_ROWS)).astype(np.float32))
-        self._item_neighbours = self._tensor(neighbours)
-        self._item_layers = torch.zeros(len(neighbours), data.behaviors, config.width, device=self._device)
-        self._user_layers = self._item_layers.new_zeros(
-            self.model.user_ids.num_embeddings, data.behaviors, config.width
+        self.sampler = Sampler(data, config.neighbours, config.sequence_length, self._random)
+        self._basis = spectrum(data.matrix(), self._basis, WARM_ROUNDS)
+        self._whole, self._folds = views(data, self.sampler, self._basis, self._device)
+        self._item_layers, self._user_layers = (
+            torch.zeros(table.num_embeddings, data.behaviors, config.width, device=self._device)
+            for table in (self.model.item_ids, self.model.user_ids)
         )
+        self._refresh()
 
     @torch.no_grad()
     def _refresh(self) -> None:
@@ -115,31 +120,35 @@ class DnclrTrainer:
             return
         known = np.flatnonzero(data.id_rows)
         for users in np.array_split(known, range(CHUNK, len(known), CHUNK)) if len(known) else ():
-            context = self._sampler.context(users, data.event_starts[users + 1])
+            context = self.sampler.context(users, data.event_starts[users + 1])
             own, neighbours, _, present, _, _ = self.inputs(data.id_rows[users], context)
             self._user_layers[self._tensor(data.id_rows[users])] = model.user.first_layer(
                 own, neighbours, present
             )[0]
         for rows in torch.arange(data.items, device=self._device).split(CHUNK):
-            layers = model.item_layers(model.items(rows), self._item_neighbours[rows], self._user_layers)
+            layers = model.item_layers(
+                model.items(rows, self._whole.anchors), self._whole.neighbours[rows], self._user_layers
+            )
             self._item_layers[rows] = layers[0]
 
     def _loss(self, step: int) -> Tensor:
         data, count = self._data, BATCH // ranks()[1]
         if (step + 1) % max(REFRESH_EVERY, data.items // 100) == 0:
             self._refresh()
-        targets, cuts = self._sampler.targets(count)
+        fold = list(self._folds)[step % len(self._folds)]
+        view, (targets, cuts) = self._folds[fold], self.sampler.targets(count, fold)
         users = data.event_users[targets]
         id_rows = data.id_rows[users] * (self._random.random(count) >= self.config.id_dropout)
-        inputs = self.inputs(id_rows, self._sampler.context(users, cuts, targets))
+        inputs = self.inputs(id_rows, self.sampler.context(users, cuts, targets), view)
         drawn = np.append(data.event_items[targets], self._random.integers(data.items, size=RANDOM_NEGATIVES))
         rows, places = np.unique(drawn, return_inverse=True)
         scores = self.model.score(
-            self.item_features(self._tensor(rows), without=data.id_rows[users]),
+            self.item_features(self._tensor(rows), view),
             *self.model.user(*inputs, self._tensor(data.event_behaviors[targets]).long()),
         )
         # Popular items are drawn as negatives more often, and would be punished for it.
-        expected = count * self._sampler.item_chances[rows] + RANDOM_NEGATIVES / data.items
+        chances = self.sampler.item_chances[fold]
+        expected = count * chances[rows] / chances.sum() + RANDOM_NEGATIVES / data.items
         correction = self._tensor(np.log(-np.expm1(-expected)).astype(np.float32))
         loss = cross_entropy(scores - correction, self._tensor(places[:count]))
         if self.config.contrast_weight and step % CONTRAST_EVERY == 0:
@@ -148,7 +157,7 @@ class DnclrTrainer:
 
     def contrastive_losses(self) -> tuple[Tensor, Tensor, Tensor]:
         """Sections 2.1.2 and 2.2.2: by similar users, by behavior priority, and by recency."""
-        data, sampler, model, count = self._data, self._sampler, self.model, CONTRASTED_USERS
+        data, sampler, model, count = self._data, self.sampler, self.model, CONTRASTED_USERS
         users = sampler.users(count)
         similar, disjoint, has_peers = sampler.peers(users)
         stronger, weaker, has_levels = sampler.by_priority(users)
@@ -172,13 +181,13 @@ class DnclrTrainer:
         """Ranks each answer in a fixed sample of the catalogue: attention over all of it is dear."""
         sample = np.random.default_rng(self._seed).permutation(self._data.items)[:JUDGED_RIVALS]
         rivals, answers = (self.item_features(self._tensor(rows)) for rows in (sample, held_out.items))
-        context = self._sampler.context(held_out.users, held_out.cuts)
+        context = self.sampler.context(held_out.users, held_out.cuts)
         state = self.model.user(*self.inputs(self._data.id_rows[held_out.users], context))
         beaten = [
             (self.model.score(rivals, *users) >= self.model.score(own, *users).diagonal()[:, None]).sum(1)
             for own, *users in zip(*(part.split(32) for part in (answers, *state)), strict=True)
         ]
-        return reciprocal_rank(1 + torch.cat(beaten) * self._data.items / len(sample))
+        return rank_score(1 + torch.cat(beaten) * self._data.items / len(sample))
 
     def _tensor(self, array: Array) -> Tensor:
         tensor = torch.from_numpy(array).to(self._device)

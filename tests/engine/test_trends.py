@@ -1,0 +1,83 @@
+import random
+
+from engine.events import DAY, HOUR, SECOND, Behaviors, Event
+from engine.items import Item
+from engine.recommender import Engine
+from engine.rules import Rules
+from engine.shop import Shop
+from tests.support.logs import START, ids
+
+
+def crowd(item_id, count, at, event="view"):
+    return [Event(f"{item_id}-{event}-{number}", item_id, event, at) for number in range(count)]
+
+
+def shop_after(*batches):
+    shop = Shop(Behaviors())
+    for batch in batches:
+        shop.observe(batch)
+    return shop
+
+
+def trending(shop, at=START, k=20):
+    return Engine(shop, None).trending(shop.shopper(None, []), Rules(k, at=at))
+
+
+def test_recent_activity_beats_more_that_is_old():
+    assert ids(trending(shop_after(crowd("old", 40, START - 90 * DAY), crowd("new", 10, START)))) == [
+        "new",
+        "old",
+    ]
+
+
+def test_a_log_that_ended_years_ago_keeps_its_last_trends():
+    shop = shop_after(crowd("old", 40, START - 90 * DAY), crowd("new", 10, START))
+    assert ids(trending(shop, at=START + 3000 * DAY)) == ["new", "old"]
+
+
+def test_a_rise_shows_at_once_in_a_large_catalogue():
+    shop = shop_after(
+        [Event(f"u{n}", f"i{n // 2}", "view", START) for n in range(4000)], crowd("riser", 1, START)
+    )
+    assert "riser" not in ids(trending(shop))
+    shop.observe(crowd("riser", 3, START, "cart"))
+    assert ids(trending(shop))[0] == "riser"
+
+
+def test_order_of_arrival_and_a_checkpoint_change_nothing():
+    draw = random.Random(0)
+    events = [
+        Event(
+            f"u{n}",
+            f"i{draw.randrange(30)}",
+            draw.choice(["view", "buy"]),
+            START - draw.randrange(2000) * HOUR,
+        )
+        for n in range(600)
+    ]
+    in_order = shop_after(*([event] for event in sorted(events, key=lambda event: event.at)))
+    restored = Shop(Behaviors())
+    restored.load_trends(shop_after(events).dump_trends())
+    assert trending(in_order).items == trending(restored).items
+
+
+def test_a_bot_counts_as_one_keen_shopper():
+    bot = [Event("bot", "pushed", "view", START - at * SECOND // 10) for at in range(100_000)]
+    assert ids(trending(shop_after(bot, crowd("liked", 10, START)))) == ["liked", "pushed"]
+
+
+def test_a_refund_cancels_a_purchase_and_a_removal_adds_nothing():
+    shop = shop_after(crowd("a", 2, START), crowd("b", 1, START), crowd("b", 5, START, "buy"))
+    assert ids(trending(shop)) == ["b", "a"]
+    shop.observe(crowd("b", 5, START, "refund") + crowd("b", 9, START, "remove_from_cart"))
+    assert ids(trending(shop)) == ["a", "b"]
+
+
+def test_variants_add_up_even_when_grouped_afterwards():
+    shop = shop_after(crowd("small", 3, START), crowd("large", 3, START), crowd("mug", 4, START))
+    shop.list_items([Item("small", group_id="shirt"), Item("large", group_id="shirt"), Item("mug")])
+    assert ids(trending(shop)) == ["large", "mug"]
+
+
+def test_a_browser_cannot_introduce_an_item():
+    assert ids(trending(shop_after([Event("u", "spam", "view", START, trusted=False)]))) == []
