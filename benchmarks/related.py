@@ -41,7 +41,7 @@ class ItemKnn:
 
 
 def held_out_pairs(snapshot: Snapshot, known: Mask, among: Mask) -> Array:
-    """[pairs, 2] products: an event's, and the next one's if it is held out and, with times, in the same visit."""
+    """[pairs, 2] products: an event's, and the next one's in its visit if that is held out."""
     log, random = snapshot.log, np.random.default_rng(0)
     positions = np.flatnonzero(among)
     if not snapshot.timed:

@@ -98,3 +98,20 @@ def admit(slots: Slots, allowed: Mask, blocked: Slots, marks: Slots) -> Slots:
     for slot in admitted[:count]:
         marks[slot] = -1
     return admitted[:count]
+
+
+@kernel
+def first_new(slots: Slots, own: Slots, count: int, marks: Slots) -> Slots:
+    """The first distinct slots that are not among `own`."""
+    for slot in own:
+        marks[slot] = 0
+    new, total = np.empty(count, np.int32), 0
+    for slot in slots:
+        if marks[slot] < 0 and total < count:
+            marks[slot], new[total] = 0, slot
+            total += 1
+    for slot in own:
+        marks[slot] = -1
+    for slot in new[:total]:
+        marks[slot] = -1
+    return new[:total]

@@ -8,8 +8,10 @@ from engine.arrays import Array, Floats, Slots, kernel
 from engine.events import UNDATED
 from engine.history import BEHAVIOR_BITS, LATEST
 
-# The last axis of the bundle's `link_strengths`: touched in one visit, by one shopper, bought by one shopper.
-NEARBY, SHARED, BOUGHT = range(3)
+# The last axis of the bundle's `link_strengths`. The other item was touched in the same visit, touched by the
+# same shopper, bought with this one, or bought by a shopper who touched this one.
+NEARBY, SHARED, BOUGHT, LEADS_TO = range(4)
+KINDS = 4
 
 # What a candidate collects from its links to the shopper's items.
 (
@@ -20,11 +22,12 @@ NEARBY, SHARED, BOUGHT = range(3)
     SHARED_PURCHASES,
     SHARED_INTENT,
     BOUGHT_ALL,
+    LEADS_TO_ALL,
     STRONGEST,
-) = range(8)
-CHANNELS = 8
+) = range(9)
+CHANNELS = 9
 
-LINKS_READ = 8192
+LINKS_READ = 40000
 
 
 class Spread(NamedTuple):
@@ -78,6 +81,7 @@ def _spread(
             channels[to, SHARED_PURCHASES] += slow * bought * shared
             channels[to, SHARED_INTENT] += slow * intent * shared
             channels[to, BOUGHT_ALL] += slow * together
+            channels[to, LEADS_TO_ALL] += slow * strengths[row, place, LEADS_TO]
             strength = slow * (nearby + shared + together)
             if strength >= channels[to, STRONGEST]:
                 channels[to, STRONGEST] = strength
@@ -93,5 +97,5 @@ def pull(channels: Floats) -> Floats:
     pulls = np.empty(len(channels), np.float32)
     for position, row in enumerate(channels):
         recent = row[NEARBY_LAST] + row[SHARED_RECENT]
-        pulls[position] = 2 * recent + row[NEARBY_ALL] + row[SHARED_ALL] + row[BOUGHT_ALL]
+        pulls[position] = 2 * recent + row[NEARBY_ALL] + row[SHARED_ALL] + row[BOUGHT_ALL] + row[LEADS_TO_ALL]
     return pulls

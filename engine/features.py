@@ -145,7 +145,7 @@ def add_opinions(features: Floats, opinions: Opinions, places: Slots, facts: Flo
 
 @kernel
 def add_plain_rule(features: Floats, touched: Array, ranks: Slots) -> None:
-    """Touched items first: the cart, then the recent and the well-converting. Then the related and the popular."""
+    """Touched items first, by intent, recency and conversion. Then the related and the popular."""
     behaviors = (touched.shape[1] - COUNTS) // 2
     for position, rank in enumerate(ranks):
         row = features[position]

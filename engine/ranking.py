@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from engine import features
-from engine.arrays import NO_SLOTS, Array, Floats, Slots, admit, best, kernel, locate
+from engine.arrays import NO_SLOTS, Array, Floats, Slots, admit, best, first_new, kernel, locate
 from engine.events import ABSENT_CODE
 from engine.history import BEHAVIOR_BITS, MODEL_ITEMS, PRODUCT, Summary
 from engine.labels import leanings
@@ -19,9 +19,9 @@ from engine.shortlist import NO_OPINIONS, Appraiser, Opinions, Shortlist
 from engine.trained import Trained
 
 FROM_HISTORY = 150
-FROM_TRENDS = 30
+FROM_TRENDS = 40
 # A shopper with little history has few other candidates, so trends give more.
-LEAST_CANDIDATES = 120
+LEAST_CANDIDATES = 150
 FROM_LABELS = 4
 # Up to this many eligible products are all ranked; beyond it, the models choose among them.
 RANKED_WHOLE = 200
@@ -127,7 +127,8 @@ class Ranking:
     ) -> Slots:
         shop, rules, popular = self._shop, selection.rules, self._shop.popular
         sources = [own[:FROM_HISTORY], shortlist.slots[: shortlist.retrieved] if shortlist else NO_SLOTS]
-        sources.append(popular.leaders[: max(FROM_TRENDS, LEAST_CANDIDATES - len(sources[1]))])
+        trending = max(FROM_TRENDS, LEAST_CANDIDATES - len(sources[1]))
+        sources.append(first_new(popular.leaders, own, trending, shop.marks))
         if len(leaned_to):
             sources.append(
                 _by_label(leaned_to, shop.label_shares, popular.trending_by_label, popular.newest_by_label)

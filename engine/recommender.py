@@ -86,7 +86,7 @@ class Engine:
         return selection.shelf(self.ranking.rank(selection, slots), fill=False)
 
     def rerank(self, shopper: Shopper, item_ids: Sequence[str], rules: Rules) -> Shelf:
-        """The given items in this shopper's order. Unknown ones follow in theirs, unless there is a filter."""
+        """The given items in this shopper's order. Unknown ones follow, unless there is a filter."""
         selection, slots = Selection(self.shop, shopper, rules), self.shop.vocabulary.slots
         unknown = tuple(
             item_id
@@ -98,7 +98,7 @@ class Engine:
         return selection.shelf(ranked, fill=False, unranked=unknown)
 
     def path_weights(self, shopper: Shopper) -> dict[str, dict[str, float]]:
-        """For each behavior that the shopper has shown, the share of its items that came from each earlier one."""
+        """For each of the shopper's behaviors, the share of its items that came from each earlier one."""
         summary, names = shopper.summary(), self.shop.behaviors.names
         weights, sources = behavior_paths(summary, len(names)).tolist(), ("start", *names)
         return {

@@ -29,7 +29,7 @@ class Blend(NamedTuple):
 
 
 SIMILAR = Blend(nearby=6, shared=6, bought=1, embedding=1.5, text=1.5, labels=1, popularity=0.15)
-BOUGHT_TOGETHER = Blend(nearby=3, shared=4, bought=6, embedding=1, text=0.7, labels=0.3, popularity=0.25)
+BOUGHT_TOGETHER = Blend(nearby=1.5, shared=2, bought=16, embedding=0.7, text=0.5, labels=0, popularity=0.25)
 
 
 def rank_related(selection: Selection, trained: Trained | None, anchors: Slots, blend: Blend) -> Ranked:
@@ -58,9 +58,9 @@ def rank_related(selection: Selection, trained: Trained | None, anchors: Slots, 
         features.add_catalogue(rows, slots, labels.table, shop.label_shares, catalogue.price, basket)
     finally:
         shop.label_shares[leaned_to] = 0
-    _, scores, why = selection.by_popularity(slots)
+    _, popularity, why = selection.by_popularity(slots)
     category, brand = rows[:, features.CATEGORY_ALL], rows[:, features.BRAND_ALL]
-    scores = blend.popularity * np.maximum(scores, -12) + blend.labels * (category + brand / 2) / 20
+    scores = blend.popularity * np.maximum(popularity, -12) + blend.labels * (category + brand / 2) / 20
     why[brand > 0, 0], why[category > 0, 0] = reasons.SAME_BRAND, reasons.SAME_CATEGORY
     if evidence:
         scores += evidence.scores(slots, why)

@@ -97,7 +97,7 @@ class Selection:
         )
 
     def popular(self, count: int) -> Slots:
-        """The most popular products that may be shown. The catalogue is scanned only if the leaders fall short."""
+        """The most popular products that may be shown. All are scanned only if the leaders fall short."""
         leaders = self.admit(self.shop.popular.leaders)
         return leaders[:count] if len(leaders) >= count else self.shop.popular.top(self.everything(), count)
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine import covisitation
-from engine.arrays import NO_SLOTS, Array, Floats, Slots, best, dots, kernel, locate
+from engine.arrays import NO_SLOTS, Array, Floats, Slots, best, dots, first_new, kernel, locate
 from engine.covisitation import CHANNELS, Spread
 from engine.history import MODEL_ITEMS, PRODUCT, Summary
 from engine.shopper import Shopper
@@ -93,8 +93,8 @@ class Appraiser:
     def retrieve(self) -> Slots:
         """Distinct candidates that the shopper has not touched."""
         marks = self._trained.shop.marks
-        found = np.concatenate([_first_new(slots, self._own, count, marks) for slots, count in self._found])
-        return _first_new(found, NO_SLOTS, len(found), marks)
+        found = np.concatenate([first_new(slots, self._own, count, marks) for slots, count in self._found])
+        return first_new(found, NO_SLOTS, len(found), marks)
 
     def opinions(self, slots: Slots) -> Opinions:
         trained, taste = self._trained, self.taste
@@ -117,22 +117,6 @@ class Appraiser:
         if query is None or table not in self._trained.bundle.indexes or not query.any():
             return NO_SLOTS
         return self._trained.nearest(table, query, count)
-
-
-@kernel
-def _first_new(slots: Slots, own: Slots, count: int, marks: Slots) -> Slots:
-    for slot in own:
-        marks[slot] = 0
-    new, total = np.empty(count, np.int32), 0
-    for slot in slots:
-        if marks[slot] < 0 and total < count:
-            marks[slot], new[total] = 0, slot
-            total += 1
-    for slot in own:
-        marks[slot] = -1
-    for slot in new[:total]:
-        marks[slot] = -1
-    return new[:total]
 
 
 @kernel

@@ -184,7 +184,7 @@ def _rows_or_spares(slots: Slots, row_of: Slots, keys: Array, first_spare: int) 
 def _path_means(
     messages: Floats, touched: Array, rows: Slots, axis_of: Array, behaviors: int
 ) -> tuple[Floats, Array]:
-    """For each path j -> k, the mean message of the shopper's behavior-k items; and their sets of behaviors."""
+    """For each path j -> k, the mean message of the behavior-k items; and their sets of behaviors."""
     means = np.zeros((1, behaviors, behaviors, messages.shape[2]), np.float32)
     set_counts = np.zeros((1, 1 << behaviors), np.float32)
     for code, axis in enumerate(axis_of):
@@ -245,7 +245,7 @@ def _text_mean(vectors: Floats, touched: Array, rows: Slots, behaviors: int) -> 
             weight *= 1.0 if touched[rank, LATEST] == UNDATED else 1 / (3 + rank)
             for column in range(len(mean)):
                 mean[column] += weight * vectors[row, column]
-    length = 1e-12
+    length = np.float32(1e-12)
     for value in mean:
         length += value * value
     for column in range(len(mean)):

@@ -66,7 +66,7 @@ class Trends:
         self._allowances[:] = 0
 
     def clock(self, at: int) -> int:
-        """The minute that trends are measured at. It stops a day after the last event, so old logs keep theirs."""
+        """When trends are measured. It stops a day after the last event, so an old log keeps its trends."""
         return min(max(at - at % MINUTE, self.newest), self.newest + DAY)
 
     def scales(self, clock: int) -> Array:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 
 def export(module: nn.Module, inputs: dict[str, Tensor], file: Path, varying: str | None = None) -> None:
-    """`inputs` are examples, in the order of `forward`'s arguments. The one named `varying` has any length."""
+    """`inputs` are examples of `forward`'s arguments, in order. The one named `varying` has any length."""
     with warnings.catch_warnings(), torch.no_grad():
         # The tracing exporter takes a fraction of a second; the default one takes many.
         warnings.simplefilter("ignore")

@@ -65,7 +65,7 @@ def fit(
     """
     shared = across_ranks and ranks()[1] > 1
     curve: Curve = []
-    best_step, best_state, losses = 0, None, []
+    best_step, best_state, losses = 0, None, list[float]()
     best_score = -float("inf")
     rates = [(group, group["lr"]) for optimizer in optimizers for group in optimizer.param_groups]
     for step in range(schedule.steps + 1):

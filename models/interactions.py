@@ -13,7 +13,7 @@ from engine.arrays import Array
 class Interactions:
     """Events in each user's order, and the distinct (user, item) pairs of the graph.
 
-    Both are sorted by user. Bit k of a pair's `pair_bits` is set if it had behavior k; the last is the target.
+    Both are sorted by user. Bit k of `pair_bits` is set if the pair had behavior k; the last is the target.
     """
 
     users: int

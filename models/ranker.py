@@ -74,14 +74,14 @@ class Ranker(nn.Module):
 
 
 def listwise_loss(scores: Tensor, bought: Tensor, allowed: Tensor) -> Tensor:
-    """The softmax loss of each list [lists, candidates] over its allowed candidates; 0 where none was bought."""
+    """Each list's softmax loss over its allowed candidates; 0 where none of them was bought."""
     wanted = bought & allowed
     log_chances = scores.masked_fill(~allowed, MASKED).log_softmax(1)
     return -(log_chances * wanted).sum(1) / wanted.sum(1).clamp(min=1)
 
 
 class RankerTrainer:
-    """Each list is learned whole, and again without the items the shopper has seen: that serves both `exclude`s."""
+    """Each list is learned whole, and again without the items already seen: that serves each `exclude`."""
 
     def __init__(self, config: RankerConfig, lists: Lists, seed: int) -> None:
         self._config, self._lists, self._device = config, lists, device()

@@ -10,7 +10,7 @@ WARM_ROUNDS = 3
 
 
 def spectrum(pairs: scipy.sparse.csr_array, start: Floats, rounds: int) -> Floats:
-    """[items, width]: roughly the leading right singular vectors of a degree-normalised [users, items] matrix.
+    """[items, width]: roughly the leading right singular vectors of [users, items], degree-normalised.
 
     This is subspace iteration. It does not rotate its `start`, so results from one start are comparable.
     """

@@ -6,6 +6,7 @@ import numpy as np
 
 from engine.arrays import Floats
 from engine.items import Item
+from models.spectral import directions
 
 # A title and the start of a description say what an item is; the rest only costs time.
 MAX_TOKENS = 64
@@ -49,8 +50,6 @@ class TextEncoder:
 def compress(vectors: Floats) -> Floats:
     """Unit vectors along the main directions in which these items differ."""
     centred = vectors - vectors.mean(axis=0) if len(vectors) > 1 else vectors
-    directions = np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, : min(WIDTH, vectors.shape[1] // 2 * 2)]
-    compressed = centred @ directions
-    return (compressed / np.maximum(np.linalg.norm(compressed, axis=1, keepdims=True), 1e-9)).astype(
-        np.float32
-    )
+    axes = np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, : min(WIDTH, vectors.shape[1] // 2 * 2)]
+    compressed = centred @ axes
+    return directions(compressed.astype(np.float32))

@@ -135,7 +135,7 @@ class Build:
         """Some listed items lose their whole past, or the ranker would learn to bury new products."""
         hidden = self.space.listed & (self._random.random(len(self.space.slots)) < HIDDEN_SHARE)
         events: Mask = hidden[self.space.row_of[self.snapshot.log.slots]]
-        return events & (events.mean() < 3 * HIDDEN_SHARE)
+        return events if events.mean() < 3 * HIDDEN_SHARE else np.zeros_like(events)
 
     def _watched(self, moments: Iterable[Moment], total: int) -> Iterator[Moment]:
         for done, moment in enumerate(moments, 1):

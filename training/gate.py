@@ -43,8 +43,8 @@ def judge(scorecard: Scorecard, rivals: list[str]) -> Verdict:
                 where = "held-out purchases" + " of unseen items" * (segment == UNSEEN)
                 return Verdict(
                     False,
-                    f"It is worse than {RIVALS[rival]}: NDCG@{K} {ours.mean():.4f} against {theirs.mean():.4f} "
-                    f"on {len(users)} {where}.",
+                    f"It is worse than {RIVALS[rival]}: NDCG@{K} {ours.mean():.4f} "
+                    f"against {theirs.mean():.4f} on {len(users)} {where}.",
                 )
     compared = ", ".join(RIVALS[rival] for rival in rivals)
     return Verdict(True, f"On {queries} held-out purchases it is not significantly worse than: {compared}.")

@@ -70,7 +70,7 @@ class Snapshot:
         return bool(2 * dated.sum() > len(dated))
 
     def shop(self) -> Shop:
-        """A shop with these slots and no trends yet. All is on offer: today's stock says nothing of the past's."""
+        """A shop with these slots and no trends. All is on offer: today's stock says nothing of the past."""
         shop = Shop(self.behaviors, admit_unlisted=True)
         shop.slots(self.item_ids)
         shop.list_items(item if item.available else replace(item, available=True) for item in self.catalogue)

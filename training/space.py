@@ -1,5 +1,7 @@
 """Numbers a snapshot's products, users and behaviors as the models and the bundle do."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from engine.arrays import Array, Mask
@@ -42,7 +44,7 @@ class Space:
         starts = log.start_of(np.arange(len(self.id_rows) + 1, dtype=np.int32)).tolist()
         marks = np.full(len(self._product_of), -1, np.int32)
         pairs, count = np.empty((len(log), 3), np.int32), 0
-        for user, (start, end) in enumerate(zip(starts, starts[1:], strict=False)):
+        for user, (start, end) in enumerate(pairwise(starts)):
             if end > start:
                 touched = summarize(log.events[start:end], self._product_of, behaviors, marks).touched[
                     :MODEL_ITEMS

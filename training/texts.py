@@ -17,7 +17,7 @@ SAVED_EVERY = 512
 def encode_catalogue(
     database: Database, snapshot: Snapshot, encoder_name: str, watcher: Watcher
 ) -> Floats | None:
-    """[slots, width], zero where a product has no text. None if none has. May raise EncoderUnavailableError."""
+    """[slots, width], zero where a product has no text; None if none has."""
     sentences: dict[str, str] = {}
     # A group reads as its own listing if it has one, or else as its first variant.
     for item in sorted(snapshot.catalogue, key=lambda item: (item.group_id is not None, item.item_id)):

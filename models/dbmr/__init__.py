@@ -1,1 +1,1 @@
-"""DBMR: multi-behavior recommendation on directed behavior path graphs. docs/models.md lists the departures."""
+"""DBMR: multi-behavior recommendation on directed behavior path graphs. See docs/models.md."""

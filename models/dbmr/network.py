@@ -27,7 +27,7 @@ class DbmrConfig:
 
 
 class Layers(NamedTuple):
-    """Node 0 is the id embedding; then one embedding a behavior. `messages` holds path j -> k at k(k+1)/2 + j."""
+    """The id embedding, then one for each behavior. `messages` holds path j -> k at k(k+1)/2 + j."""
 
     users: list[Tensor]
     items: list[Tensor]

@@ -11,7 +11,7 @@ from engine.arrays import Array, Floats
 from models.dbmr.graph import Graph, behavior_relevance
 from models.dbmr.network import Dbmr, DbmrConfig, OnlineUser, alignment_loss, ranking_loss, unit
 from models.export import export
-from models.fitting import Fitted, Schedule, Watcher, device, fit, ranks, rank_score
+from models.fitting import Fitted, Schedule, Watcher, device, fit, rank_score, ranks
 from models.interactions import HeldOut, Interactions
 from models.spectral import cold_spectrum, directions
 
@@ -93,7 +93,9 @@ class DbmrTrainer:
             edges[-1], positives[-1] = graph.withhold_purchases(config.withheld_share, self._random)
         known = self._tensor(self._random.random(len(graph.users)) >= config.id_dropout)
         layers = self.model(graph, edges, graph.id_rows * known)
-        loss = config.decay * sum(ids.square().sum(1).mean() for ids in (layers.users[0], layers.items[0]))
+        loss: Tensor = config.decay * (
+            layers.users[0].square().sum(1).mean() + layers.items[0].square().sum(1).mean()
+        )
         for behavior, matrix in enumerate(positives):
             sampled, items = self._sample(matrix, users)
             if not len(sampled):
@@ -115,10 +117,10 @@ class DbmrTrainer:
             if len(batch):
                 texts = self.model.from_text(self._texts[graph.item_rows[batch]])
                 loss = loss + config.alignment_weight * alignment_loss(layers.items[-1][batch], texts)
-        return torch.as_tensor(loss)
+        return loss
 
     def _sample(self, matrix: scipy.sparse.csr_array, count: int) -> tuple[Array, Array]:
-        """Users who have edges, and POSITIVES of each one's items. So no user counts for more than another."""
+        """Users who have edges, and POSITIVES items of each: no user counts for more than another."""
         degrees = np.diff(matrix.indptr)
         users = self._random.permutation(np.flatnonzero(degrees))[:count]
         offsets = self._random.integers(degrees[users, None], size=(len(users), POSITIVES))

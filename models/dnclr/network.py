@@ -9,8 +9,8 @@ from torch.nn.functional import embedding, normalize, softplus
 ABSENT = 1e4
 # A user's own rows move this much slower than items' do.
 OWN_SCALE = 0.1
-# v_feature's first coordinate is not learned: it is the item's log popularity over this, and every user's is this.
-# Unit vectors learn popularity badly, and this way FAISS searches it too.
+# v_feature's first coordinate is not learned: it is the item's log popularity over this,
+# and every user's is this. Unit vectors learn popularity badly, and so FAISS searches it too.
 POPULARITY_SCALE = 10.0
 
 
@@ -148,7 +148,7 @@ class CandidateScore(nn.Module):
 
 
 class Dnclr(nn.Module):
-    """Neighbours' first layers are read from tables that are refreshed now and then, as they are in serving."""
+    """Neighbours' first layers come from tables that are refreshed now and then, as in serving."""
 
     def __init__(self, config: DnclrConfig, id_rows: int, items: int, behaviors: int) -> None:
         super().__init__()
@@ -168,13 +168,13 @@ class Dnclr(nn.Module):
     def own(self, id_rows: Tensor) -> Tensor:
         """[..., 1 + K, d]: what each user adds to the shared u and b_uk. Row 0 adds nothing."""
         vectors: Tensor = self.user_ids(id_rows) * ((id_rows > 0) * OWN_SCALE).unsqueeze(-1)
-        return vectors.unflatten(-1, (self.behaviors + 1, -1))
+        return vectors.view(*id_rows.shape, self.behaviors + 1, -1)
 
     def item_layers(self, items: Tensor, id_rows: Tensor, user_layers: Tensor) -> list[Tensor]:
         """Layers 1 and 2 of items [C, d], whose neighbours are `id_rows` [C, K, S], 0 for none."""
         behavior = torch.arange(self.behaviors, device=items.device)[:, None]
         with torch.no_grad():
-            table = self.user_ids.weight.unflatten(-1, (self.behaviors + 1, -1))
+            table = self.user_ids.weight.view(-1, self.behaviors + 1, self.config.width)
             users = self.user.shared[0].add(gather(table, id_rows, 0), alpha=OWN_SCALE)
             b_uk = self.user.shared[1 + behavior].add(gather(table, id_rows, 1 + behavior), alpha=OWN_SCALE)
         head = items[:, None].expand(-1, self.behaviors, -1)

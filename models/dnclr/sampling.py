@@ -55,7 +55,8 @@ class Sampler:
     def popularity(self, without: int | None) -> Array:
         """Each item's log popularity, with or without a fold's users."""
         chances = self.item_chances[np.arange(FOLDS) != without].sum(axis=0)
-        return np.log1p(chances / (POPULARITY_PRIOR * self._one_event)).astype(np.float32)
+        popularity: Array = np.log1p(chances / (POPULARITY_PRIOR * self._one_event), dtype=np.float32)
+        return popularity
 
     def targets(self, count: int, fold: int) -> tuple[Array, Array]:
         """Events of a fold's users to predict, and for each a cut at or a little before it."""
@@ -67,7 +68,7 @@ class Sampler:
     def context(self, users: Array, cuts: Array, targets: Array | None = None) -> Context:
         """Each user's events before their cut.
 
-        A log without times has no before: there it is any events but the target and stronger ones on its item.
+        Without times there is no before: it is any events but the target and stronger ones on its item.
         """
         data = self._data
         starts = data.event_starts[users]
@@ -115,7 +116,7 @@ class Sampler:
         return self._random.choice(self._active, count)
 
     def peers(self, users: Array) -> tuple[Array, Array, Array]:
-        """For each user: the most Jaccard-similar of a few who share an item, a disjoint one, and if both exist."""
+        """For each user: the most Jaccard-similar of a few, a disjoint one, and whether both exist."""
         repeated = np.repeat(users, PEER_TRIES)
         items = self._data.pair_items[self._within(self._data.pair_starts, repeated)]
         tried = self._by_item.indices[self._within(self._by_item.indptr, items)]

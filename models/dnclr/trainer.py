@@ -13,7 +13,7 @@ from models.dnclr.network import Dnclr, DnclrConfig, contrast, gather
 from models.dnclr.sampling import Context, Sampler
 from models.dnclr.views import View, views
 from models.export import export
-from models.fitting import Fitted, Schedule, Watcher, device, fit, ranks, rank_score
+from models.fitting import Fitted, Schedule, Watcher, device, fit, rank_score, ranks
 from models.interactions import HeldOut, Interactions
 from models.spectral import WARM_ROUNDS, cold_spectrum, spectrum
 
@@ -59,7 +59,7 @@ class DnclrTrainer:
         inputs = self.inputs(data.id_rows[users], self.sampler.context(users, data.event_starts[users + 1]))
         keys, biases, values = self.model.user(*inputs)
         rows = torch.arange(data.items + SPARE_ROWS, device=self._device)
-        features = torch.cat([self.item_features(part) for part in rows.split(CHUNK)])
+        features = torch.cat([self.item_features(part) for part in torch.split(rows, CHUNK)])
         examples = {name: tensor[:1] for name, tensor in zip(INPUTS, inputs, strict=True)}
         export(self.model.user, examples, folder / "dnclr_user.onnx")
         examples = {"items": features[:3], "keys": keys[:1], "biases": biases[:1], "values": values[:1]}
@@ -78,7 +78,7 @@ class DnclrTrainer:
         neighbours, sequence, steps = map(self._tensor, context)
         rows = torch.cat((neighbours.flatten(1), sequence), 1)
         # Each item is looked up once, which keeps the sparse gradient small.
-        distinct, places = rows.unique(return_inverse=True)
+        distinct, places = torch.unique(rows, return_inverse=True)
         vectors = embedding(
             places,
             self.model.items(distinct.clamp(min=0), (view or self._whole).anchors) * (distinct >= 0)[:, None],
@@ -87,7 +87,7 @@ class DnclrTrainer:
         behavior = torch.arange(self._data.behaviors, device=self._device)[:, None]
         return (
             self.model.own(self._tensor(id_rows)),
-            vectors[:, :split].unflatten(1, neighbours.shape[1:]),
+            vectors[:, :split].reshape(*neighbours.shape, -1),
             gather(self._item_layers, neighbours.clamp(min=0), behavior),
             present.float(),
             vectors[:, split:],
@@ -125,7 +125,7 @@ class DnclrTrainer:
             self._user_layers[self._tensor(data.id_rows[users])] = model.user.first_layer(
                 own, neighbours, present
             )[0]
-        for rows in torch.arange(data.items, device=self._device).split(CHUNK):
+        for rows in torch.split(torch.arange(data.items, device=self._device), CHUNK):
             layers = model.item_layers(
                 model.items(rows, self._whole.anchors), self._whole.neighbours[rows], self._user_layers
             )
@@ -166,9 +166,9 @@ class DnclrTrainer:
         inputs = self.inputs(
             data.id_rows[everyone], sampler.context(everyone, data.event_starts[everyone + 1])
         )
-        user, peer, stranger = normalize(model.user.feature(*inputs[:4])).split(count)
+        user, peer, stranger = normalize(model.user.feature(*inputs[:4])).chunk(3)
         rows = self._tensor(np.concatenate((stronger, weaker, recent, older)))
-        high, low, new, old = self.item_features(rows).split(count)
+        high, low, new, old = self.item_features(rows).chunk(4)
         states, biases = model.user.states(inputs[4][:count], inputs[5][:count])
         timing = [model.score(items, states, biases, states).diagonal() for items in (new, old)]
         return (
