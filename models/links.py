@@ -54,18 +54,27 @@ def link_items(data: Interactions, wanted: Mask, each: int) -> tuple[Slots, Floa
 
 
 def item_facts(data: Interactions) -> Floats:
-    """[items, 3]: shoppers; how often one who showed interest bought; how often a buyer bought again."""
+    """[items, 5]: shoppers; how often interest, and more than a look, led to a purchase; how many
+    purchases came with neither; and how often a buyer bought again.
+    """
     target = data.behaviors - 1
-    interested = data.pair_bits & (1 << target) - 1 > 0
-    buyers = np.bincount(data.pair_items[data.having(target)], minlength=data.items)
-    converted = np.bincount(data.pair_items[interested & data.having(target)], minlength=data.items)
-    conversion = (converted + 0.5) / (np.bincount(data.pair_items[interested], minlength=data.items) + 8)
-    bought = data.event_behaviors == target
-    pairs, counts = np.unique(
-        data.event_users[bought].astype(np.int64) * data.items + data.event_items[bought], return_counts=True
+    bought, earlier = data.having(target), data.pair_bits & (1 << target) - 1
+
+    def share(these: Mask, of: Mask, prior: float, weight: float) -> Array:
+        part, whole = (np.bincount(data.pair_items[pairs], minlength=data.items) for pairs in (these & of, of))
+        return 20 * (part + prior * weight) / (whole + weight)
+
+    events = data.event_behaviors == target
+    purchases = data.event_users[events].astype(np.int64) << 32 | data.event_items[events]
+    distinct, counts = np.unique(purchases, return_counts=True)
+    again = np.isin(data.pair_users.astype(np.int64) << 32 | data.pair_items, distinct[counts > 1])
+    shares = (
+        share(bought, earlier > 0, prior=0.06, weight=8),
+        share(bought, earlier > 1, prior=0.1, weight=4),
+        share(earlier == 0, bought, prior=0.1, weight=3),
+        share(again, bought, prior=0, weight=3),
     )
-    repeats = np.bincount(pairs[counts > 1] % data.items, minlength=data.items) / (buyers + 3)
-    return np.column_stack((data.item_degrees, 20 * conversion, 20 * repeats)).astype(np.float32)
+    return np.column_stack((data.item_degrees, *shares)).astype(np.float32)
 
 
 def _discounted(groups: scipy.sparse.csr_array) -> scipy.sparse.csr_array:

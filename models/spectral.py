@@ -5,7 +5,6 @@ import scipy.sparse
 
 from engine.arrays import Floats
 
-COLD_ROUNDS = 10
 WARM_ROUNDS = 3
 
 
@@ -26,9 +25,9 @@ def spectrum(pairs: scipy.sparse.csr_array, start: Floats, rounds: int) -> Float
     return vectors
 
 
-def cold_spectrum(pairs: scipy.sparse.csr_array, width: int, seed: int) -> Floats:
+def cold_spectrum(pairs: scipy.sparse.csr_array, width: int, seed: int, rounds: int) -> Floats:
     start = np.random.default_rng(seed).standard_normal((pairs.shape[1], width), np.float32)
-    return spectrum(pairs, start, COLD_ROUNDS)
+    return spectrum(pairs, start, rounds)
 
 
 def directions(vectors: Floats) -> Floats:

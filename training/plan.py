@@ -11,12 +11,12 @@ from training.splits import Split, moment_before, split_by_time, split_by_user
 
 GATE_SHARE = 0.05
 GATE_QUERIES = 1500
-RANKER_SHARE = 0.2
 RANKER_QUERIES = 24_000
-QUERIES_PER_VISIT = 8
-# A smaller log gives the ranker several windows, with the encoders refreshed between them.
-FEW_PURCHASES = 30_000
-FEW_PURCHASES_WINDOWS = (0.2, 0.15, 0.15)
+QUERIES_PER_VISIT = 16
+# Shares of the purchases, latest first. Earlier windows are used while the later ones give too few queries,
+# with the encoders refreshed between them.
+WINDOWS = (0.17, 0.17, 0.2)
+UNORDERED_FOLDS = 2
 
 
 class Plan(NamedTuple):
@@ -40,9 +40,10 @@ def plan(snapshot: Snapshot, fresh: Mask | None, random: np.random.Generator) ->
         gate = split_by_user(
             log, target, everything, min(for_gate, GATE_QUERIES), random, fresh if fair else None
         )
-        return Plan(
-            [split_by_user(log, target, gate.known, min(RANKER_QUERIES, purchases // 3), random)], gate, fair
-        )
+        folds = [gate]
+        while len(folds) <= UNORDERED_FOLDS and sum(len(fold.queries.cuts) for fold in folds[:-1]) < RANKER_QUERIES:
+            folds.insert(0, split_by_user(log, target, folds[0].known, min(RANKER_QUERIES, purchases // 5), random))
+        return Plan(folds[:-1], gate, fair)
 
     end = moment_before(log, target, for_gate)
     gate, fair = split_by_time(log, target, end, None, GATE_QUERIES, 1, random), False
@@ -52,14 +53,13 @@ def plan(snapshot: Snapshot, fresh: Mask | None, random: np.random.Generator) ->
         later = split_by_time(log, target, start, None, GATE_QUERIES, 1, random)
         if len(later.queries.cuts) >= LEAST_QUERIES:
             gate, end, fair = later, start, True
-    shares = FEW_PURCHASES_WINDOWS if purchases < FEW_PURCHASES else (RANKER_SHARE,)
-    folds: list[Split] = []
-    for share in reversed(shares):
-        held = int((bought & (log.moments >= end)).sum()) + min(int(purchases * share), 2 * RANKER_QUERIES)
+    folds = []
+    for share in WINDOWS:
+        wanted = RANKER_QUERIES - sum(len(fold.queries.cuts) for fold in folds)
+        if wanted < RANKER_QUERIES // 2:
+            break
+        held = int((bought & (log.moments >= end)).sum()) + min(int(purchases * share), 2 * wanted)
         start = moment_before(log, target, held)
-        folds.insert(
-            0,
-            split_by_time(log, target, start, end, RANKER_QUERIES // len(shares), QUERIES_PER_VISIT, random),
-        )
+        folds.insert(0, split_by_time(log, target, start, end, wanted, QUERIES_PER_VISIT, random))
         end = start
     return Plan(folds, gate, fair)

@@ -1,13 +1,15 @@
 """Every choice that a training makes. They depend on a log's size and shape, and on nothing else."""
 
 from dataclasses import dataclass, field, replace
+from math import inf
 
 from models.dbmr.network import DbmrConfig
 from models.dnclr.network import DnclrConfig
 from models.ranker import RankerConfig
 
-# Above this many items, narrower vectors and fewer links keep a bundle small and a request quick.
-LARGE_CATALOGUE = 50_000
+# Up to so many items: DBMR's and DNCLR's widest vectors, and each item's most links. A small
+# catalogue needs no more, and in a large one more would make the bundle big and a request slow.
+SIZES = ((1_500, 64, 48, 96), (20_000, 192, 96, 256), (50_000, 96, 96, 96), (inf, 64, 64, 32))
 
 
 @dataclass(frozen=True)
@@ -15,14 +17,13 @@ class Recipe:
     dbmr: DbmrConfig = field(default_factory=DbmrConfig)
     dnclr: DnclrConfig = field(default_factory=DnclrConfig)
     ranker: RankerConfig = field(default_factory=RankerConfig)
-    links: int = 96
+    links: int = 256
     seed: int = 0
 
     def fitted_to(self, items: int, timed: bool) -> "Recipe":
-        recipe = self
-        if items > LARGE_CATALOGUE:
-            recipe = replace(recipe, dbmr=replace(recipe.dbmr, width=min(64, recipe.dbmr.width)), links=32)
+        dbmr_width, dnclr_width, links = next(sizes for most, *sizes in SIZES if items <= most)
+        dbmr = replace(self.dbmr, width=min(dbmr_width, self.dbmr.width))
+        dnclr = replace(self.dnclr, width=min(dnclr_width, self.dnclr.width))
         if not timed:
-            dnclr = replace(recipe.dnclr, sequence_length=0, neighbours=32, steps=recipe.dnclr.steps // 2)
-            recipe = replace(recipe, dnclr=dnclr)
-        return recipe
+            dnclr = replace(dnclr, sequence_length=0, neighbours=24, steps=dnclr.steps // 3)
+        return replace(self, dbmr=dbmr, dnclr=dnclr, links=min(links, self.links))

@@ -14,7 +14,7 @@ from models.dbmr.graph import Edges, Graph
 class DbmrConfig:
     """`paths`: as counted (Eq. 6-9), with a learned correction that all nodes share, or all equal."""
 
-    width: int = 128
+    width: int = 192
     paths: Literal["counted", "learned", "equal"] = "counted"
     relevance: bool = True
     auxiliary_weight: float = 0.8
@@ -22,8 +22,8 @@ class DbmrConfig:
     decay: float = 1e-3
     id_dropout: float = 0.3
     withheld_share: float = 0.3
-    learning_rate: float = 0.004
-    steps: int = 300
+    learning_rate: float = 0.003
+    steps: int = 200
 
 
 class Layers(NamedTuple):

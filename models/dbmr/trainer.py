@@ -19,6 +19,8 @@ from models.spectral import cold_spectrum, directions
 BLOCK_USERS = 30_000
 BLOCK_PAIRS = 1_200_000
 STEP_USERS = 8192
+# Few rounds leave enough of the random start to tell similar items apart.
+SPECTRAL_ROUNDS = 3
 POSITIVES = 2
 NEGATIVES = 512
 ALIGNED_ITEMS = 512
@@ -40,7 +42,7 @@ class DbmrTrainer:
         self.model = Dbmr(config, id_rows, data.items, data.behaviors, text_width)
         with torch.no_grad():
             self.model.item_ids.weight += torch.from_numpy(
-                directions(cold_spectrum(data.matrix(), config.width, seed))
+                directions(cold_spectrum(data.matrix(), config.width, seed, SPECTRAL_ROUNDS))
             )
         self.model.to(self._device)
 
@@ -60,7 +62,7 @@ class DbmrTrainer:
                 blocks[(step * world + rank) % count], STEP_USERS // min(world, count + 1)
             ),
             (lambda: self._judge(judged, held_out)) if judged and held_out else None,
-            Schedule(steps, every=15, patience=3),
+            Schedule(steps, every=20, patience=3),
             watcher,
         )
 

@@ -16,16 +16,16 @@ POPULARITY_SCALE = 10.0
 
 @dataclass(frozen=True)
 class DnclrConfig:
-    width: int = 64
+    width: int = 96
     neighbours: int = 8
     sequence_length: int = 15
     graph: bool = True
-    contrast_weight: float = 0.05
+    contrast_weight: float = 0.02
     id_dropout: float = 0.7
     dropout: float = 0.2
     learning_rate: float = 0.003
-    embedding_rate: float = 0.005
-    steps: int = 1500
+    embedding_rate: float = 0.002
+    steps: int = 750
 
 
 def gather(table: Tensor, rows: Tensor, columns: Tensor | int) -> Tensor:

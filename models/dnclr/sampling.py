@@ -13,8 +13,8 @@ from models.interactions import Interactions
 FOLDS = 4
 ITEM_NEIGHBOURS = 4
 PEER_TRIES = 4
-# Each fifth of the log counts half as much as the one after it.
-HALF_LIFE = 0.2
+# Each eighth of the log counts half as much as the one after it.
+HALF_LIFE = 0.125
 # In events: one or two on an item say little.
 POPULARITY_PRIOR = 2.0
 

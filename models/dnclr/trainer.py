@@ -17,6 +17,7 @@ from models.fitting import Fitted, Schedule, Watcher, device, fit, rank_score, r
 from models.interactions import HeldOut, Interactions
 from models.spectral import WARM_ROUNDS, cold_spectrum, spectrum
 
+SPECTRAL_ROUNDS = 10
 BATCH = 256
 RANDOM_NEGATIVES = 128
 CONTRASTED_USERS = 48
@@ -36,7 +37,7 @@ class DnclrTrainer:
         id_rows = int(data.id_rows.max()) + 1
         self.model = Dnclr(config, id_rows, data.items + SPARE_ROWS, data.behaviors)
         self.model.to(self._device)
-        self._basis = cold_spectrum(data.matrix(), config.width, seed)
+        self._basis = cold_spectrum(data.matrix(), config.width, seed, SPECTRAL_ROUNDS)
 
     def fit(self, data: Interactions, held_out: HeldOut | None, steps: int, watcher: Watcher) -> Fitted:
         self.use(data)
