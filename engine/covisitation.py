@@ -23,12 +23,9 @@ KINDS = 4
     SHARED_INTENT,
     BOUGHT_ALL,
     LEADS_TO_ALL,
-    LINKED,
-    NEAREST_PURCHASE,
-    SHARED_SQUARES,
     STRONGEST,
-) = range(12)
-CHANNELS = 12
+) = range(9)
+CHANNELS = 9
 
 LINKS_READ = 16_000
 
@@ -85,9 +82,6 @@ def _spread(
             channels[to, SHARED_INTENT] += slow * intent * shared
             channels[to, BOUGHT_ALL] += slow * together
             channels[to, LEADS_TO_ALL] += slow * strengths[row, place, LEADS_TO]
-            channels[to, LINKED] += 0.05
-            channels[to, SHARED_SQUARES] += 10 * slow * shared * shared
-            channels[to, NEAREST_PURCHASE] = max(channels[to, NEAREST_PURCHASE], bought * shared)
             strength = slow * (nearby + shared + together)
             if strength >= channels[to, STRONGEST]:
                 channels[to, STRONGEST] = strength

@@ -1,6 +1,6 @@
 """What the ranker knows of a shopper and a candidate, and the plain rule that it starts from.
 
-Every feature is at least 0, and the ranker takes log(1 + x) of each.
+Every feature is at least 0, and the ranker is given log2(1 + x) of each.
 """
 
 import numpy as np
@@ -10,7 +10,7 @@ from engine.covisitation import STRONGEST
 from engine.events import MINUTE, SECOND, UNDATED
 from engine.history import BEHAVIOR_BITS, COUNTS, EVENTS_SINCE, IN_CART, LATEST, PRODUCT
 from engine.labels import LabelTable
-from engine.shortlist import LINK_SHARE, OPINIONS, TEXT_MEAN, UNIT, Opinions
+from engine.shortlist import LINK_SHARE, OPINIONS, STEPS, TEXT_MEAN, Opinions
 from engine.trends import TOTALS
 
 VISIT_GAP = 30 * MINUTE
@@ -140,7 +140,9 @@ def add_opinions(features: Floats, opinions: Opinions, places: Slots, facts: Flo
     """`facts` is the bundle's table of each item's shoppers, conversion and repeat purchases."""
     for position, place in enumerate(places):
         for column in range(OPINIONS):
-            features[position, FIRST_OPINION + column] = opinions[place, column] * np.float32(1 / UNIT)
+            features[position, FIRST_OPINION + column] = (
+                opinions[place, column] * np.float32(1 / STEPS)
+            ) ** 2
         for column in range(facts.shape[1] if rows[position] >= 0 else 0):
             features[position, KNOWN_SHOPPERS + column] = facts[rows[position], column]
 
@@ -154,9 +156,26 @@ def add_plain_rule(features: Floats, touched: Array, ranks: Slots) -> None:
         leaning = (row[CATEGORY_RECENT] + row[BRAND_RECENT] / 2) / 30
         related = row[FIRST_OPINION + LINK_SHARE] / 10 + row[FIRST_OPINION + TEXT_MEAN] / 10
         related += min(row[FIRST_OPINION + STRONGEST], 5) / 10
-        popular = row[SHARE] ** 0.5
-        score = 1.5 * leaning**0.5 + related + 1.5 * popular / (popular + 8)
+        popular = np.sqrt(row[SHARE])
+        score = 1.5 * np.sqrt(leaning) + related + 1.5 * popular / (popular + 8)
         if rank >= 0 and not touched[rank, BEHAVIOR_BITS] >> behaviors - 1:
-            recent = 0.0 if touched[rank, LATEST] == UNDATED else 3 / (1 + rank) ** 0.5
-            score = 5 + (touched[rank, BEHAVIOR_BITS] > 1) + recent + row[CONVERSION] ** 0.5 / 2
+            intent, converts = touched[rank, BEHAVIOR_BITS] > 1, np.sqrt(row[CONVERSION])
+            if touched[rank, LATEST] == UNDATED:
+                score = 4 + intent / 4 + 2 * converts
+            else:
+                score = 5 + intent + 3 / np.sqrt(1 + rank) + converts / 2
         row[PLAIN] = score
+
+
+@kernel
+def take_logs(features: Floats) -> None:
+    """log2(1 + x) in place, within 0.01, from each float's exponent and mantissa.
+
+    The exact function would take a fifth of a whole request.
+    """
+    values = features.reshape(-1)
+    for position in range(len(values)):
+        bits = np.float32(values[position] + np.float32(1)).view(np.int32)
+        fraction = np.float32(np.int32(bits & 0x7FFFFF)) * np.float32(2**-23)
+        bend = np.float32(0.3466) * fraction * (np.float32(1) - fraction)
+        values[position] = np.float32(np.int32((bits >> 23) - 127)) + fraction + bend

@@ -26,17 +26,18 @@ FROM_LABELS = 4
 # Up to this many eligible products are all ranked; beyond it, the models choose among them.
 RANKED_WHOLE = 200
 SCORED_WHOLE = 4000
-REMEMBERED_APPRAISERS = 32
-LONGEST_SHORTLIST = 480
+REMEMBERED_APPRAISERS = 16
+LONGEST_SHORTLIST = 400
 
 _serials = count()
 
 
 class Described(NamedTuple):
-    """Candidates, their features ([candidates, features]) and their reasons."""
+    """Candidates, the logarithms of their features, their scores by the plain rule, and their reasons."""
 
     slots: Slots
-    features: Floats
+    logs: Floats
+    plain: Floats
     reasons: Reasons
 
 
@@ -59,10 +60,10 @@ class Ranking:
 
     def rank(self, selection: Selection, slots: Slots | None = None) -> Ranked:
         """Score the given products, or the best candidates for the selection's shopper."""
-        slots, rows, reasons = self.describe(selection, slots)
+        slots, logs, plain, reasons = self.describe(selection, slots)
         if self._ranker and len(slots):
-            return Ranked(slots, self._ranker(features=rows)[0], reasons)
-        return Ranked(slots, rows[:, features.PLAIN].copy(), reasons)
+            return Ranked(slots, self._ranker(logs=logs)[0][:, 0] + plain, reasons)
+        return Ranked(slots, plain, reasons)
 
     def describe(self, selection: Selection, slots: Slots | None = None) -> Described:
         """The ranker's rows, in training as in serving."""
@@ -71,7 +72,7 @@ class Ranking:
         shortlist = self._shortlist(selection) if self._trained else None
         leaned_to = leanings(labels.table, touched, len(labels), shop.label_shares)
         try:
-            keep = slots is None and not selection.rules.filter
+            keep = len(slots) <= FROM_TRENDS if slots is not None else not selection.rules.filter
             if slots is None:
                 slots = self._candidates(selection, own, shortlist, leaned_to)
             ranks = locate(slots, own, shop.marks)[0]
@@ -96,7 +97,10 @@ class Ranking:
             )
         features.add_plain_rule(rows, touched, ranks)
         retrieved = shortlist.retrieved if shortlist else 0
-        return Described(slots, rows, explain(rows, touched, ranks, opinions, places, retrieved, self._view))
+        reasons = explain(rows, touched, ranks, opinions, places, retrieved, self._view)
+        plain = rows[:, features.PLAIN].copy()
+        features.take_logs(rows)
+        return Described(slots, rows, plain, reasons)
 
     def appraiser(self, selection: Selection) -> Appraiser:
         """The models' view of the selection's shopper. It is large, so only the last few are kept."""
@@ -111,8 +115,7 @@ class Ranking:
         shopper, stamp = selection.shopper, (self._serial, self._shop.catalogue.grouping_revision)
         if shopper.shortlist is None or shopper.shortlist.stamp != stamp:
             appraiser = Appraiser(self._trained, shopper, selection.summary)
-            retrieved = appraiser.retrieve()
-            shopper.shortlist = Shortlist(stamp, retrieved, NO_OPINIONS[:0], len(retrieved))
+            shopper.shortlist = appraiser.shortlist(stamp)
             self._remember(shopper.shortlist, appraiser)
         return shopper.shortlist
 
@@ -170,7 +173,9 @@ class Ranking:
         held = np.concatenate(
             (shortlist.slots, admit(slots, selection.offer.products, shortlist.slots, marks))
         )
-        opinions = np.concatenate((shortlist.opinions, self.appraiser(selection).opinions(held[known:])))
+        opinions = np.concatenate(
+            (shortlist.opinions, self.appraiser(selection).opinions(held[known:], shortlist.yardsticks))
+        )
         kept = len(held) if keep and len(held) <= LONGEST_SHORTLIST else shortlist.retrieved
         if keep or not known:
             shortlist.slots, shortlist.opinions = held[:kept].copy(), opinions[:kept].copy()

@@ -61,7 +61,9 @@ def item_facts(data: Interactions) -> Floats:
     bought, earlier = data.having(target), data.pair_bits & (1 << target) - 1
 
     def share(these: Mask, of: Mask, prior: float, weight: float) -> Array:
-        part, whole = (np.bincount(data.pair_items[pairs], minlength=data.items) for pairs in (these & of, of))
+        part, whole = (
+            np.bincount(data.pair_items[pairs], minlength=data.items) for pairs in (these & of, of)
+        )
         return 20 * (part + prior * weight) / (whole + weight)
 
     events = data.event_behaviors == target
@@ -124,7 +126,11 @@ def _strongest(
 ) -> None:
     """Turn each kind's counts (sparse rows) into shrunk cosines, and keep the highest sums."""
     items = len(wanted)
-    cosines, totals, met = np.zeros((items, KINDS), np.float32), np.zeros(items, np.float32), np.empty(items, np.int32)
+    cosines, totals, met = (
+        np.zeros((items, KINDS), np.float32),
+        np.zeros(items, np.float32),
+        np.empty(items, np.int32),
+    )
     for row in range(len(links)):
         item, found = start + row, 0
         for kind in range(KINDS):

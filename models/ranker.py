@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from engine.arrays import Array, Mask
-from engine.features import PLAIN, TOUCHED
+from engine.features import TOUCHED
 from models.export import export
 from models.fitting import Fitted, Schedule, Watcher, device, fit
 
@@ -21,23 +21,24 @@ MASKED = -1e4
 class RankerConfig:
     hidden: tuple[int, int] = (64, 32)
     epochs: int = 12
-    learning_rate: float = 0.003
+    learning_rate: float = 0.002
     weight_decay: float = 0.02
-    averaging: float = 0.99
+    averaging: float = 0.995
     # Features to hide from it, to measure what they are worth.
     without: tuple[int, ...] = ()
 
 
 class Lists(NamedTuple):
-    """Candidate lists end to end: log(1 + features) in half precision, and which were bought."""
+    """Candidate lists end to end: `Described.logs` in half precision, plain scores, and what was bought."""
 
     features: Array
+    plain: Array
     bought: Mask
     starts: Array
 
 
 class Ranker(nn.Module):
-    """score = gain * plain + MLP(log(1 + features)). It starts as the plain rule."""
+    """What to add to the plain rule's score. It starts at nothing."""
 
     mean: Tensor
     scale: Tensor
@@ -57,20 +58,15 @@ class Ranker(nn.Module):
         self.second = nn.Linear(first, second)
         self.output = nn.Linear(second, 1, bias=False)
         nn.init.zeros_(self.output.weight)
-        self.gain = nn.Parameter(torch.ones(()))
 
-    def from_logs(self, logs: Tensor, plain: Tensor) -> Tensor:
+    def forward(self, logs: Tensor) -> Tensor:
+        """[candidates, features] to [candidates, 1]."""
         # Standardising through the weights, not the inputs, costs nothing once exported.
         weights = self.first.weight * self.scale
-        hidden = nn.functional.linear(
-            torch.minimum(logs, self.ceiling), weights, self.first.bias - weights @ self.mean
-        )
-        scores: Tensor = self.output(self.second(hidden.relu()).relu())[:, 0] + self.gain * plain
-        return scores
-
-    def forward(self, features: Tensor) -> Tensor:
-        """[candidates, features] to [candidates]."""
-        return self.from_logs((features + 1).log(), features[:, PLAIN])
+        biases = self.first.bias - (weights * self.mean).sum(1)
+        hidden = nn.functional.linear(torch.minimum(logs, self.ceiling), weights, biases)
+        departures: Tensor = self.output(self.second(hidden.relu()).relu())
+        return departures
 
 
 def listwise_loss(scores: Tensor, bought: Tensor, allowed: Tensor) -> Tensor:
@@ -113,22 +109,20 @@ class RankerTrainer:
         return fitted
 
     def export(self, file: Path) -> None:
-        export(self.model, {"features": torch.zeros(3, len(self.model.mean))}, file, varying="features")
+        export(self.model, {"logs": torch.zeros(3, len(self.model.mean))}, file, varying="logs")
 
     def _average(self, average: Tensor, current: Tensor, count: Tensor | int) -> Tensor:
         return average.lerp(current, max(1 - self._config.averaging, 8 / (8 + int(count))))
 
     def _losses(self, model: nn.Module, lists: Array) -> Tensor:
-        assert isinstance(model, Ranker)
-        features, bought, starts = self._lists
+        features, plain, bought, starts = self._lists
         lengths = starts[lists + 1] - starts[lists]
         held = np.arange(lengths.max()) < lengths[:, None]
         rows = (starts[lists, None] + np.arange(lengths.max()))[held]
         logs = torch.from_numpy(features[rows]).to(self._device).float()
         allowed = torch.from_numpy(held).to(self._device)
-        scores = logs.new_zeros(held.shape).masked_scatter(
-            allowed, model.from_logs(logs, logs[:, PLAIN].expm1())
-        )
+        scores = model(logs)[:, 0] + torch.from_numpy(plain[rows]).to(self._device)
+        scores = logs.new_zeros(held.shape).masked_scatter(allowed, scores)
         wanted = torch.zeros_like(allowed).masked_scatter(
             allowed, torch.from_numpy(bought[rows]).to(self._device)
         )

@@ -17,6 +17,7 @@ class ListCollector:
 
     def __init__(self) -> None:
         self._features: list[Array] = []
+        self._plain: list[Array] = []
         self._bought: list[Array] = []
         self.users: list[int] = []
 
@@ -24,13 +25,16 @@ class ListCollector:
         """`unjudged` products are left out of the lists: that nobody bought them says nothing."""
         for moment in moments:
             selection = Selection(engine.shop, moment.shopper, Rules(exclude="none", at=moment.at), unjudged)
-            slots, features, _ = engine.ranking.describe(selection)
+            slots, logs, plain, _ = engine.ranking.describe(selection)
             bought = (slots[:, None] == moment.bought).any(axis=1)
             if bought.any():
-                self._features.append(np.log1p(features).astype(np.float16))
+                self._features.append(logs.astype(np.float16))
+                self._plain.append(plain)
                 self._bought.append(bought)
                 self.users.append(moment.user)
 
     def lists(self) -> Lists:
         starts = np.cumsum([0, *map(len, self._bought)])
-        return Lists(np.concatenate(self._features), np.concatenate(self._bought), starts)
+        return Lists(
+            np.concatenate(self._features), np.concatenate(self._plain), np.concatenate(self._bought), starts
+        )

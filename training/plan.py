@@ -16,7 +16,6 @@ QUERIES_PER_VISIT = 16
 # Shares of the purchases, latest first. Earlier windows are used while the later ones give too few queries,
 # with the encoders refreshed between them.
 WINDOWS = (0.17, 0.17, 0.2)
-UNORDERED_FOLDS = 2
 
 
 class Plan(NamedTuple):
@@ -40,10 +39,11 @@ def plan(snapshot: Snapshot, fresh: Mask | None, random: np.random.Generator) ->
         gate = split_by_user(
             log, target, everything, min(for_gate, GATE_QUERIES), random, fresh if fair else None
         )
-        folds = [gate]
-        while len(folds) <= UNORDERED_FOLDS and sum(len(fold.queries.cuts) for fold in folds[:-1]) < RANKER_QUERIES:
-            folds.insert(0, split_by_user(log, target, folds[0].known, min(RANKER_QUERIES, purchases // 5), random))
-        return Plan(folds[:-1], gate, fair)
+        most = min(RANKER_QUERIES, purchases // 5)
+        folds = [split_by_user(log, target, gate.known, most, random)]
+        if len(folds[0].queries.cuts) < RANKER_QUERIES // 2:
+            folds.insert(0, split_by_user(log, target, folds[0].known, most, random))
+        return Plan(folds, gate, fair)
 
     end = moment_before(log, target, for_gate)
     gate, fair = split_by_time(log, target, end, None, GATE_QUERIES, 1, random), False
