@@ -17,6 +17,7 @@ EARLIEST = 315_532_800 * SECOND  # 1980
 LATEST = 4_102_444_800 * SECOND  # 2100
 CLOCK_LEEWAY = DAY
 MAX_QUANTITY = 1_000_000
+MAX_VALUE = 1e12
 MOMENT_RULE = "a timestamp is RFC 3339 text or a Unix number (s, ms, us or ns), between 1980 and 2100"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

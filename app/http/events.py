@@ -15,11 +15,10 @@ from app.service import Service
 from engine.events import REFUND, Behaviors, now
 from store.events import NewEvent
 from store.identity import identity
-from store.values import MAX_QUANTITY, effective_moment
+from store.values import MAX_QUANTITY, MAX_VALUE, effective_moment
 
 MAX_EVENTS = 1000
 MAX_BROWSER_EVENTS = 100
-MAX_VALUE = 1e12
 EXAMPLE = {"user_id": "u1", "item_id": "i9", "event": "cart", "event_id": "order-77-1"}
 
 Quantity = Annotated[int, Field(ge=1, le=MAX_QUANTITY)]

@@ -8,14 +8,14 @@ from starlette.exceptions import HTTPException
 from app.http import segment_messages as spec
 from app.http.access import Need
 from app.http.errors import invalid
-from app.http.events import MAX_EVENTS, MAX_VALUE, PostedEvent, Receipt, new_event, record
+from app.http.events import MAX_EVENTS, PostedEvent, Receipt, new_event, record
 from app.http.fields import Batch, Strict
 from app.http.routing import Call, Routes
 from app.service import Service
 from engine.events import REFUND, REMOVE_FROM_CART, Behaviors, now
 from store import users
 from store.events import NewEvent
-from store.values import MAX_QUANTITY, effective_moment
+from store.values import MAX_QUANTITY, MAX_VALUE, effective_moment
 
 MAX_LINES = 10_000
 

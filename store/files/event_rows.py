@@ -14,7 +14,7 @@ from store.files.report import FileReport, StagedEvents
 from store.files.source import read_table
 from store.files.times import define_moment, time_checks
 from store.files.workspace import Workspace, literal
-from store.values import MAX_QUANTITY
+from store.values import MAX_QUANTITY, MAX_VALUE
 
 SHOWN_NAMES = 30
 IGNORED = ""
@@ -175,7 +175,7 @@ class _Stage:
                 "is not a whole number from 1 up",
                 cells.cell("quantity"),
             ),
-            *cells.number_checks("value", "value", MAX_PRICE),
+            *cells.number_checks("value", "value", MAX_VALUE),
             *cells.number_checks("price", "price", MAX_PRICE),
             *cells.id_checks("nextbuy_guest_id", "guest_id"),
         ]

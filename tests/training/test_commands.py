@@ -15,6 +15,7 @@ from engine.rules import Rules
 from store.catalogue import upsert_items
 from store.runs import recent_runs
 from tests.support.logs import QUICK, clustered_rows, ids
+from tests.support.nextbuy import COMMAND
 from tests.support.processes import free_port
 from training.pipeline import Job, train
 
@@ -110,7 +111,7 @@ def test_two_ranks_train_as_well_as_one(embedded):
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", *address]
     environment = embedded.environment() | {"GLOO_SOCKET_IFNAME": "lo"}
     done = subprocess.run(
-        [*launcher, "-m", "app", "train"],
+        [*launcher, "--no-python", *COMMAND, "train"],
         env=environment,
         cwd=embedded.folder,
         capture_output=True,
