@@ -1,5 +1,7 @@
 """`nextbuy evaluate`."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 import orjson
@@ -37,8 +39,9 @@ def evaluate(
 
     settings = load_settings()
     database = open_database(settings)
-    with training_job(settings, database, seed) as job, settings.registry(database).scratch() as scratch:
-        report = evaluation.evaluate(job, scratch / "bundle", k or DEFAULT_KS, queries)
+    # Not the registry's scratch folder, which belongs to the holder of the training lock.
+    with training_job(settings, database, seed) as job, TemporaryDirectory(prefix="nextbuy-") as scratch:
+        report = evaluation.evaluate(job, Path(scratch, "bundle"), k or DEFAULT_KS, queries)
     for note in report["notes"]:
         console.print(note, style="yellow")
     if as_json:
