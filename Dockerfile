@@ -18,7 +18,7 @@ RUN pip install --constraint constraints.txt .
 
 
 FROM python:3.11-slim
-RUN useradd --uid 10001 --home-dir /data --create-home nextbuy
+RUN useradd --uid 10001 --home-dir /data --create-home nextbuy && chmod 700 /data
 COPY --from=build /opt/nextbuy /opt/nextbuy
 ENV PATH=/opt/nextbuy/bin:$PATH
 ENV NEXTBUY_DATA_DIR=/data HF_HOME=/data/huggingface NUMBA_CACHE_DIR=/data/numba

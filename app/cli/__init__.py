@@ -1,5 +1,6 @@
 """The `nextbuy` command. A command imports what it needs when it runs, so that each starts quickly."""
 
+import os
 import sys
 
 import sqlalchemy as sa
@@ -21,6 +22,7 @@ for module in (demo, imports, export, evaluate, train, serve, keys, operations):
 
 def main() -> None:
     """Run a command. A failure is a message and a non-zero exit, never a traceback."""
+    os.umask(0o077)  # what commands write holds shoppers' histories and the signing secret
     try:
         cli()
     except NextbuyError as error:
