@@ -128,16 +128,14 @@ class EventLoader:
         self.erased += erased
 
     def _fences(self, rows: str) -> set[Row]:
-        """The fences of these rows' users, as (user id, moment, account id)."""
+        """The fences of these rows' users and guests, as (id, moment, account id)."""
         with self.database.read() as connection:
             # A merge or a deletion that is under way holds this row.
             connection.execute(head.select().with_for_update(read=True)).all()
             if connection.scalar(sa.select(fences.c.at).limit(1)) is None:
                 return set()
-            users = {
-                user_digest(user): user
-                for (user,) in self.workspace.rows(f"SELECT DISTINCT user_id FROM {rows}")
-            }
+            named = self.workspace.rows(f"SELECT DISTINCT unnest([user_id, guest_id]) FROM {rows}")
+            users = {user_digest(user): user for (user,) in named if user is not None}
             return {
                 (users[digest], *fence)
                 for digest, its in fences_of(connection, users).items()
@@ -147,8 +145,11 @@ class EventLoader:
     def _route(self, rows: str, known: set[Row]) -> tuple[str, int]:
         """The rows under their owners, as store.fences.owner_of decides, and how many belong to nobody."""
         self.workspace.fill("fences", "fenced TEXT, up_to BIGINT, account TEXT", known)
-        joined = f'{rows} ASOF LEFT JOIN fences ON user_id = fenced AND "at" <= up_to'
-        erased = "fenced IS NOT NULL AND account IS NULL"
+        # An export names the account. The guest who brought the event may have been deleted since.
+        joined = f"""{rows} ASOF LEFT JOIN fences ON user_id = fenced AND "at" <= up_to
+            ASOF LEFT JOIN fences AS guests(guest, guest_up_to, guest_account)
+            ON guest_id = guest AND "at" <= guest_up_to"""
+        erased = "(fenced IS NOT NULL AND account IS NULL) OR (guest IS NOT NULL AND guest_account IS NULL)"
         owned = "coalesce(account, user_id) AS user_id, coalesce(guest_id, fenced) AS guest_id"
         count = self.workspace.value(f"SELECT count(*) FROM {joined} WHERE {erased}")
         return f"(SELECT * REPLACE ({owned}) FROM {joined} WHERE NOT ({erased}))", count

@@ -42,12 +42,16 @@ def find_entries(connection: sa.Connection, item_ids: Collection[str]) -> dict[s
     return {**dict.fromkeys(others, Gone.UNLISTED), **deleted, **listed}
 
 
-def find_edits(connection: sa.Connection, patches: Mapping[str, Sequence[Patch]]) -> list[Edit]:
+def find_edits(
+    connection: sa.Connection, patches: Mapping[str, Sequence[Patch]], *, full: bool
+) -> list[Edit]:
     """The changes that each item's rows make. Rows that change nothing make none."""
     edits = []
     for item_id, before in find_entries(connection, patches).items():
         after = before
         for patch in patches[item_id]:
+            if after is Gone.DELETED and not (full or "available" in patch):
+                continue  # a new price does not say that the item is for sale again
             base = after if isinstance(after, Item) else Item(item_id)
             after = Gone.DELETED if "deleted" in patch else _patched(base, patch)
         if after != before:

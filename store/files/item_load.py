@@ -51,7 +51,7 @@ class ItemLoader:
             with self.database.read() as connection:
                 returning = self._returning(connection, patches)
                 patches |= {item_id: [{"available": True}, *patches[item_id]] for item_id in returning}
-                edits = find_edits(connection, patches)
+                edits = find_edits(connection, patches, full=self.full)
             if record and (edits or returning):
                 edits = self._write(
                     record, {edit.item_id: patches[edit.item_id] for edit in edits}, returning
@@ -68,7 +68,8 @@ class ItemLoader:
         returned = absent_items.update().where(absent_items.c.item_id.in_(returning))
         with self._pace.write() as connection:
             revision = announce(connection, Change.ITEMS)
-            edits = find_edits(connection, patches)  # again, now that no other writer can come between
+            # Again, now that no other writer can come between.
+            edits = find_edits(connection, patches, full=self.full)
             remember(connection, record, edits)
             apply_edits(self.database, connection, edits, revision)
             connection.execute(returned.values(returned_in=record.id))

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from app.campaigns import current_engine
 from engine.errors import NextbuyError
-from engine.events import DAY, now
+from engine.events import DAY, SECOND, now
 from engine.items import Item
 from engine.rules import Rules
 from engine.shop import Shop
@@ -20,6 +20,7 @@ from engine.trends import TOTALS
 from store import catalogue, users
 from store.files import event_load, item_load, item_rows, item_undo
 from store.files.event_rows import stage_events
+from store.files.export import event_records, write_records
 from store.files.importer import importing
 from store.files.item_rows import stage_items
 from store.files.ledger import list_imports
@@ -68,8 +69,8 @@ def session(installation):
         yield importer, workspace
 
 
-def import_events(installation, *texts, progress=lambda _rows: None):
-    paths = [write(installation.folder, text, f"log{n}.csv") for n, text in enumerate(texts)]
+def import_events(installation, *texts, suffix="csv", progress=lambda _rows: None):
+    paths = [write(installation.folder, text, f"log{n}.{suffix}") for n, text in enumerate(texts)]
     with session(installation) as (importer, workspace):
         staged = stage_events(workspace, paths, importer.behaviors, FileOptions(), EventOptions())
         return importer.add_events(workspace, staged, progress)[1]
@@ -151,6 +152,24 @@ def test_merges_and_deletions_hold_for_imported_events(installation):
         ("ann", "guest", "old"),
         ("guest", None, "new"),
     ]
+
+
+def test_an_export_does_not_bring_back_a_deleted_guest(installation):
+    database, log = installation.database, installation.folder / "events.jsonl"
+    import_events(installation, f"{HEADER}ann,own,view,{NOON},\ngone,a,view,{NOON},\ngone,undated,view,,")
+    import_events(installation, f"{HEADER}shared,cats,view,{NOON},\nshared,bobs,view,{NOON + 60},")
+    users.merge(database, "gone", "ann")
+    users.merge(database, "shared", "cat", until=NOON * SECOND)
+    users.merge(database, "shared", "bob")
+    write_records(log, event_records(database), lambda _rows: None)
+    users.delete(database, "gone")
+    users.delete(database, "cat")
+    with database.write() as connection:
+        connection.execute(events.delete())
+
+    counts = import_events(installation, log.read_text(), suffix="jsonl")
+    assert (counts.added, counts.erased) == (2, 3)
+    assert stored(installation, events.c.user_id, events.c.item_id) == [("ann", "own"), ("bob", "bobs")]
 
 
 def test_a_user_deleted_while_their_chunk_is_on_its_way_stays_deleted(installation, monkeypatch):
@@ -235,6 +254,21 @@ def test_a_feed_changes_only_what_it_names(installation):
     assert after["b"] == revisions["b"] and after["a"] > revisions["a"]
 
 
+@pytest.mark.parametrize(
+    ("feed", "full", "prices"),
+    [
+        ("item_id,price\na,2", False, {}),
+        ("item_id,price,available\na,2,", False, {}),
+        ("item_id,price,available\na,2,yes", False, {"a": 2}),
+        ("item_id,price\na,2", True, {"a": 2}),
+    ],
+)
+def test_only_a_feed_that_says_what_is_for_sale_relists_a_deleted_item(embedded, feed, full, prices):
+    catalogue.delete_item(embedded.database, "a")
+    assert import_items(embedded, feed, full=full).new == len(prices)
+    assert listed(embedded, "price") == prices
+
+
 def test_a_full_feed_marks_absent_items_in_one_step_and_brings_them_back(installation):
     everything = "item_id\n" + "\n".join("abcdefgh")
     import_items(installation, everything)
@@ -268,7 +302,7 @@ def test_undo_restores_items_unless_they_changed_since(installation):
 def test_undoing_a_wrong_first_catalogue_leaves_items_to_their_events(embedded):
     import_events(embedded, f"{HEADER}u,a,view,,\nu,b,view,,\nu,c,view,,")
     catalogue.delete_item(embedded.database, "c")
-    import_items(embedded, "item_id\na\nc\nz")
+    import_items(embedded, "item_id,available\na,yes\nc,yes\nz,yes")
     undo(embedded, 2)
     engine = current_engine(embedded.settings, embedded.database)
     shelf = engine.trending(engine.shop.shopper(None, []), Rules())
