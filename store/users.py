@@ -14,6 +14,8 @@ from store.schema import metadata
 from store.schema.log import events, fences
 from store.values import format_moment, user_digest
 
+GUEST_PREFIX = "guest-"  # of the ids that Nextbuy mints
+
 _EXPORTED = ("guest_id", "item_id", "event", "event_id", "quantity", "value", "order_id", "recommendation_id")
 
 # Found by their column, so that a new table about users cannot be left out of an export or a deletion.
@@ -42,10 +44,15 @@ def merge(
 ) -> Rewrite:
     """Give the account the guest's events dated up to `until` (default: all), now and when they come late.
 
-    An id that has a `refuse_event` is taken for an account. A merge that a later fence covers does nothing.
+    An id that has a `refuse_event` not marked as a guest's is taken for an account.
+    A merge that a later fence covers does nothing.
     """
     if guest_id == account_id:
         raise MergeRefusedError("An id cannot be merged into itself. Name the account.")
+    if account_id.startswith(GUEST_PREFIX):
+        raise MergeRefusedError(
+            "The id to merge into is a guest's. Put the guest in the path, and the account in `into`."
+        )
     with database.write() as connection:
         position = lock_log(connection)  # so that no event comes in between
         account_fence = last_fence(connection, account_id)
@@ -118,7 +125,9 @@ def _require_guest(connection: sa.Connection, guest_id: str, refuse_event: str |
         raise MergeRefusedError(
             "This id is an account: guests were merged into it. Accounts are never merged."
         )
-    purchases = sa.select(events.c.id).where(events.c.user_id == guest_id, events.c.event == refuse_event)
+    purchases = sa.select(events.c.id).where(
+        events.c.user_id == guest_id, events.c.event == refuse_event, events.c.guest_id.is_(None)
+    )
     if refuse_event and connection.execute(purchases.limit(1)).first():
         raise MergeRefusedError(
             'This id has purchases, so it may be an account. If it is a guest, send "guest_checkout": true.'

@@ -82,6 +82,16 @@ def test_identify_merges_as_of_its_own_moment(server, unique):
         assert client.history(guest) == [("next-person", "view")]
 
 
+@pytest.mark.parametrize(("bought_as", "merged"), [("anonymousId", True), ("userId", False)])
+def test_identify_merges_a_guest_checkout_but_not_an_account(server, unique, bought_as, merged):
+    buyer, account = unique("buyer"), unique("account")
+    order = track("Order Completed", {"products": [{"product_id": "i"}]}, messageId="m", **{bought_as: buyer})
+    server.client.ok("POST", PATH, order)
+    login = {"type": "identify", "anonymousId": buyer, "userId": account, "messageId": "i"}
+    assert server.client.ok("POST", PATH, login)["ignored"] == (0 if merged else 1)
+    assert server.client.history(account if merged else buyer) == [("i", "buy")]
+
+
 def test_other_messages_are_counted_and_passed_over(server):
     others = [
         {"type": "page", "properties": []},

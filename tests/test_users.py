@@ -100,6 +100,7 @@ def test_two_accounts_never_merge_by_accident(server, unique):
         (account, guest),
         (other, guest),
         (other, other),
+        (other, unique("guest-new")),
         (buyer, other),
     ]:
         assert merge(server.client, source, target).status_code == 409

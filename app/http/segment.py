@@ -50,7 +50,7 @@ async def receive_from_segment(
                 at = effective_moment(message.timestamp or arrived, arrived)
                 logins.append((at, message.anonymous_id, message.user_id))
             elif lines := _lines(message, names, query):
-                events += [new_event(line, arrived) for line in lines]
+                events += [_event(message, line, arrived) for line in lines]
             else:
                 ignored += 1
         except ValueError as error:
@@ -105,10 +105,21 @@ def _lines(message: spec.AnyMessage, names: dict[str, str], query: SegmentQuery)
     return lines
 
 
+def _event(message: spec.AnyMessage, line: PostedEvent, arrived: int) -> NewEvent:
+    """A guest checkout is marked, since any other purchase makes its id an account, which is never merged."""
+    event = new_event(line, arrived)
+    if isinstance(message, spec.OrderMessage) and not message.user_id:
+        event["guest_id"] = event["user_id"]
+    return event
+
+
 async def _log_in(service: Service, at: int, guest_id: str, account_id: str) -> bool:
     """Merge as of the message's own moment, so that a late retry cannot take the next person's events."""
+    purchase = service.behaviors.names[-1]
     try:
-        rewrite = await service.run(users.merge, service.database, guest_id, account_id, until=at)
+        rewrite = await service.run(
+            users.merge, service.database, guest_id, account_id, until=at, refuse_event=purchase
+        )
     except users.MergeRefusedError:
         return False
     await service.recorder.publish(rewrite)

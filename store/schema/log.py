@@ -26,7 +26,7 @@ events = sa.Table(
     sa.Column("item_id", Id, nullable=False),
     sa.Column("event", sa.Text, nullable=False),
     sa.Column("trusted", sa.Boolean, nullable=False, server_default=sa.true()),
-    sa.Column("guest_id", Id),  # the id it was submitted under, if that is not the owner
+    sa.Column("guest_id", Id),  # the id it was submitted under, if that is known to be a guest's
     sa.Column("event_id", sa.Text),
     sa.Column("quantity", sa.Integer),
     sa.Column("value", sa.Double),
