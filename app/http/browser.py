@@ -12,8 +12,8 @@ from app.http.errors import unavailable
 from app.http.fields import Id, Strict
 from app.http.routing import Call, Routes
 from app.http.tokens import DEFAULT_TOKEN_SECONDS, MAX_TOKEN_SECONDS, Claims
+from store.users import GUEST_PREFIX
 
-GUEST_PREFIX = "guest-"
 SCRIPT = files("app.http").joinpath("static/nextbuy.js").read_bytes()
 
 routes = Routes("Browsers")
@@ -57,7 +57,7 @@ async def renew_guest_token(call: Call, body: Strict) -> Grant:
     return _grant(call, await call.service.access.returning_guest(call.headers.get(b"authorization")))
 
 
-@routes.get("/nextbuy.js", need=None, documented=False)
+@routes.get("/nextbuy.js", need=None, documented=False, ignores_query=True)
 async def script() -> Response:
     return Response(SCRIPT, media_type="text/javascript", headers={"Cache-Control": "public, max-age=3600"})
 

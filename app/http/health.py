@@ -6,13 +6,13 @@ from app.http.routing import Call, Routes
 routes = Routes("Health")
 
 
-@routes.get("/healthz", need=None, reply=dict[str, str])
+@routes.get("/healthz", need=None, reply=dict[str, str], ignores_query=True)
 async def alive() -> dict[str, str]:
     """The process is running."""
     return {"status": "ok"}
 
 
-@routes.get("/readyz", need=None, reply=dict[str, str | None])
+@routes.get("/readyz", need=None, reply=dict[str, str | None], ignores_query=True)
 async def ready(call: Call) -> dict[str, str | None]:
     """200 once the database has answered and the model is loaded. It stays 200 while the database is out."""
     service = call.service

@@ -48,6 +48,7 @@ class Route:
     status: int = 200
     reply: Any = None
     documented: bool = True
+    ignores_query: bool = False
 
     def __post_init__(self) -> None:
         self.hints = get_type_hints(self.handler, include_extras=True)
@@ -69,7 +70,7 @@ class Route:
             arguments[name] = parse(segments[place])
         if self.need and "user_id" in arguments:
             call.caller.require_user(arguments["user_id"])
-        query = self._query(call.scope["query_string"])
+        query = self._query(b"" if self.ignores_query else call.scope["query_string"])
         if "query" in self.hints:
             arguments["query"] = query
         if self._body:
@@ -82,6 +83,7 @@ class Options(TypedDict):
     status: NotRequired[int]
     reply: NotRequired[Any]  # a model, for the docs only
     documented: NotRequired[bool]
+    ignores_query: NotRequired[bool]  # where other software adds parameters of its own, such as ?ver=6.4
 
 
 class Routes(list[Route]):
