@@ -1,6 +1,7 @@
 """`nextbuy serve`: what it answers before it has anything, and how it starts and ends."""
 
 import itertools
+import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +10,7 @@ import pytest
 from openapi_spec_validator import validate
 
 from tests.support.nextbuy import KEY, Installation
-from tests.support.processes import is_alive, wait_until
+from tests.support.processes import free_port, is_alive, wait_until
 
 SHOP = "https://shop.example"
 EVENT = b'{"user_id": "u", "item_id": "i", "event": "view"}'
@@ -66,6 +67,20 @@ def test_a_wrong_request_is_told_why(narrow_server, path, status):
     )
 
 
+@pytest.mark.parametrize("path", ["/nextbuy.js", "/healthz", "/readyz"])
+def test_the_script_and_the_probes_ignore_a_query(narrow_server, path):
+    reply = narrow_server.client.get(f"{path}?ver=6.4&ver=%FF")
+    assert (reply.status_code, reply.text) == (200, narrow_server.client.get(path).text)
+
+
+def test_the_reference_loads_only_pinned_files(narrow_server):
+    tags = re.findall(r"<[^>]*https://[^>]*>", narrow_server.client.get("/docs").text)
+    assert len(tags) == 2
+    for tag in tags:
+        assert re.search(r'@\d+\.\d+\.\d+/.* integrity="sha384-[\w+/]{64}" crossorigin', tag, re.DOTALL)
+    assert narrow_server.client.get("/redoc").status_code == 404
+
+
 def test_the_reference_is_valid_and_its_example_works(narrow_server):
     client = narrow_server.client
     document = client.ok("GET", "/openapi.json")
@@ -110,6 +125,16 @@ def test_a_port_in_use_is_a_clear_error(narrow_server, embedded):
     done = embedded.run("serve", "--port", narrow_server.port, check=False)
     assert done.returncode == 1
     assert "Choose another --host or --port" in done.stderr
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_malformed_redis_address_is_a_clear_error(embedded, workers):
+    done = embedded.run(
+        "serve", "--port", free_port(), "--workers", workers, check=False, redis_url="127.0.0.1:1"
+    )
+    assert done.returncode == 1
+    assert "NEXTBUY_REDIS_URL must look like redis://" in done.stderr
+    assert "stack" not in done.stderr
 
 
 def test_stopping_finishes_the_requests_in_hand(embedded):

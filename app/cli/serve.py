@@ -41,6 +41,10 @@ def run_server(settings: Settings, host: str, port: int, workers: int) -> None:
     from app.logs import configure_logging
 
     _require_free_port(host, port)
+    if settings.redis_url:
+        from store.live.redis_cache import connection_pool
+
+        connection_pool(settings.redis_url)  # refuses a malformed address here, not in every worker
     database = open_database(settings)
     configure_logging(settings)
     os.environ.update(settings.environment(), PYTHONSAFEPATH="1")

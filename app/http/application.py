@@ -24,6 +24,7 @@ from app.http import (
     items,
     models,
     monitoring,
+    reference,
     reports,
     segment,
     shelves,
@@ -36,6 +37,7 @@ from app.http.openapi import openapi_document
 from app.http.routing import Router
 from app.service import Service
 from app.settings import Settings
+from engine.errors import NextbuyError
 from store.live.threads import UnavailableError
 
 log = logging.getLogger(__name__)
@@ -54,7 +56,7 @@ ROUTES = [
     *monitoring.routes,
     *health.routes,
 ]
-PAGES: list[APIRouter] = [site.router]
+PAGES: list[APIRouter] = [site.router, reference.router]
 BACKGROUND: list[Callable[[Service], Awaitable[None]]] = [
     lambda service: service.follower.follow(),
     lambda service: service.recorder.tend_marks(),
@@ -67,6 +69,7 @@ BACKGROUND: list[Callable[[Service], Awaitable[None]]] = [
 
 RESTART_SECONDS = 1
 SHUTDOWN_SECONDS = 5
+FAILED_START = 3  # uvicorn's code: its supervisor stops instead of trying for ever
 
 
 def create_application(settings: Settings) -> ASGIApp:
@@ -85,7 +88,9 @@ def create_application(settings: Settings) -> ASGIApp:
 
 
 def _pages(service: Service) -> FastAPI:
-    pages = FastAPI(title="Nextbuy", lifespan=_lifespan, redoc_url=None, redirect_slashes=False)
+    pages = FastAPI(
+        title="Nextbuy", lifespan=_lifespan, docs_url=None, redoc_url=None, redirect_slashes=False
+    )
     pages.state.service = service
     pages.openapi = cache(lambda: openapi_document(ROUTES))  # type: ignore[method-assign]
     for router in PAGES:
@@ -113,9 +118,12 @@ async def _lifespan(pages: FastAPI) -> AsyncIterator[None]:
 async def _run(service: Service) -> None:
     try:
         await service.start()
+    except NextbuyError as error:
+        log.error("The worker could not start. %s", error)
+        os._exit(FAILED_START)
     except Exception:
         log.exception("The worker could not start. `nextbuy doctor` may say why")
-        os._exit(3)  # uvicorn's code for a failed start: its supervisor stops instead of trying for ever
+        os._exit(FAILED_START)
     log.info("Ready")
     async with asyncio.TaskGroup() as tasks:
         for task in BACKGROUND:
