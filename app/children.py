@@ -42,5 +42,8 @@ def _describe_exit(code: int, output: str) -> str | None:
         return None
     if code == -signal.SIGKILL:
         return "The process was killed. If training ran out of memory, lower NEXTBUY_TRAIN_MEMORY_GB."
+    # A command's own last words are safe to log. A crash's may quote a user's id.
+    if code != 1 or "Traceback (most recent call last)" in output:
+        return f"The process crashed with status {code}. Run the command by hand to see why."
     last_line = output.strip().rpartition("\n")[2]
     return f"The process ended with status {code}. {last_line}".strip()

@@ -8,12 +8,10 @@ from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
-import sqlalchemy as sa
-
 from app.housekeeping import apply_retention, tidy_models
 from app.settings import Settings
 from app.trainer import Trainer
-from engine.errors import NextbuyError
+from store.causes import safe_message
 from store.database import Database
 
 log = logging.getLogger(__name__)
@@ -67,7 +65,7 @@ def _repeat(job: Job, stop: threading.Event) -> None:
             if not is_failing:
                 log.warning(
                     "A job failed, and will be retried",
-                    extra={"job": job.name, "cause": _cause(error)},
+                    extra={"job": job.name, "cause": safe_message(error)},
                     exc_info=True,
                 )
             is_failing = True
@@ -76,10 +74,3 @@ def _repeat(job: Job, stop: threading.Event) -> None:
                 log.info("A job works again", extra={"job": job.name})
             is_failing = False
         stop.wait(job.seconds_between)
-
-
-def _cause(error: Exception) -> str | None:
-    """Only messages that cannot quote a shop's data are logged."""
-    if isinstance(error, sa.exc.OperationalError):
-        return str(error.orig)
-    return str(error) if isinstance(error, NextbuyError | OSError) else None

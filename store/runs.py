@@ -1,15 +1,18 @@
 """Training runs: their queue, their record, and the lock that lets one run at a time."""
 
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import StrEnum
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
 from engine.errors import NextbuyError
 from engine.events import SECOND, now
+from store.causes import safe_message
 from store.database import Database
 from store.journal import head_position
 from store.locks import Lock, lock_until_commit, try_lock, wait_for_lock
@@ -159,7 +162,11 @@ def _describe(error: BaseException) -> str:
         return str(error)
     if not isinstance(error, Exception):
         return "The training was interrupted."
-    return f"{type(error).__name__}: {error.orig if isinstance(error, sa.exc.DBAPIError) else error}"
+    if message := safe_message(error):
+        return f"{type(error).__name__}: {message}"
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    where = f"{Path(place.filename).name}, line {place.lineno}"
+    return f"{type(error).__name__} in {where}. Run `nextbuy train` to see its message."
 
 
 def _records(database: Database, query: sa.Select[Any]) -> list[RunRecord]:

@@ -1,4 +1,5 @@
 import threading
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from types import SimpleNamespace
@@ -6,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from app.children import _describe_exit
 from engine.errors import NextbuyError
 from engine.events import DAY, HOUR, MINUTE, now
 from engine.items import Item
@@ -104,6 +106,15 @@ def test_events_items_deletions_and_imports_are_changes_and_keys_are_not(install
         with pytest.raises(ZeroDivisionError), training_run(database):
             _ = 1 / 0
         assert data_changed(database)
+
+
+def test_a_failure_is_recorded_without_text_that_could_name_a_user(embedded):
+    with pytest.raises(KeyError) as crash, training_run(embedded.database):
+        raise KeyError("user-42")
+    detail = recent_runs(embedded.database, 1)[0].detail
+    assert detail.startswith("KeyError in test_schedule.py, line")
+    assert "user-42" not in detail + _describe_exit(1, "".join(traceback.format_exception(crash.value)))
+    assert _describe_exit(1, "Error: Too little data.\n").endswith("Too little data.")
 
 
 def test_a_run_records_how_it_ended(database):
