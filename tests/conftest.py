@@ -7,9 +7,13 @@ from uuid import uuid4
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.browser import chromium
 from tests.support.nextbuy import Installation
 from tests.support.servers import Postgres, Redis, throwaway
 from tests.support.trained import train_once
+
+# Test processes run side by side, a core each.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
@@ -120,6 +124,12 @@ def trained_shop(tmp_path_factory):
 def trained_server(install, trained_shop):
     """Two workers with the trained shop, shared by a module's tests."""
     with trained_shop.install(install()).serve(workers=2) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
         yield running
 
 

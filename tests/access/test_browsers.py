@@ -7,7 +7,7 @@ import pytest
 from app.http import tokens
 from app.http.tokens import GUEST_RENEWAL_SECONDS, Claims, RateLimit, Tokens
 from store.keys import signing_secret
-from tests.support.browser import chromium, storefront
+from tests.support.browser import storefront
 from tests.support.nextbuy import Installation
 from tests.support.processes import wait_until
 
@@ -31,12 +31,6 @@ def shop(tmp_path_factory, site):
             server.client.track("someone", item_id)
         site.pages["/"] = f'<script src="{server.url}/nextbuy.js"></script>'
         yield server
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
 
 
 @pytest.fixture

@@ -15,7 +15,6 @@ from store.keys import Scope, create_key, revoke_key
 from store.runs import recent_runs
 from store.schema.log import events
 from store.values import format_moment
-from tests.support.browser import chromium
 from tests.support.nextbuy import KEY, Installation, encoded
 from tests.support.operations import publish_copy
 from tests.support.processes import wait_until
@@ -44,12 +43,6 @@ def shop(tmp_path_factory, trained_shop):
         }
         server.client.ok("PUT", f"/items/{encoded(HOSTILE_ID)}", fields)
         yield server
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
 
 
 @pytest.fixture
