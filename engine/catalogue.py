@@ -31,6 +31,7 @@ class Catalogue:
     def __init__(self, admit_unlisted: bool) -> None:
         self._admit_unlisted = admit_unlisted
         self._cards: dict[int, bytes] = {}
+        self._lenders: dict[int, str] = {}
         self._offers: dict[Filter | None, Offer] = {}
         self.labels = Labels()
         self.status = np.zeros(0, np.int8)
@@ -55,8 +56,11 @@ class Catalogue:
 
     def list_item(self, slot: int, product: int, item: Item) -> None:
         self.status[slot] = AVAILABLE if item.available else UNAVAILABLE
-        # A group's id stands for its variants in the models, so it borrows their description.
-        for described in {slot, product} if self.status[product] == UNLISTED else (slot,):
+        # A group's id stands for its variants in the models, so it borrows the first one's description.
+        lends = self.status[product] == UNLISTED and item.item_id <= self._lenders.get(product, item.item_id)
+        if lends:
+            self._lenders[product] = item.item_id
+        for described in (slot, product) if lends else (slot,):
             self.labels.assign(described, item)
             self.price[described] = np.nan if item.price is None else item.price
             self.listed_at[described] = item.listed_at

@@ -1,6 +1,7 @@
 """What the ranker knows of a shopper and a candidate, and the plain rule that it starts from.
 
 Every feature is at least 0, and the ranker is given log2(1 + x) of each.
+The columns are part of the bundle's format: a stored ranker reads them by position.
 """
 
 import numpy as np
@@ -137,13 +138,13 @@ def add_catalogue(
 
 @kernel
 def add_opinions(features: Floats, opinions: Opinions, places: Slots, facts: Floats, rows: Slots) -> None:
-    """`facts` is the bundle's table of each item's shoppers, conversion and repeat purchases."""
+    """`facts` is the bundle's table of each item's shoppers, conversion and repeats; row -1 is the prior."""
     for position, place in enumerate(places):
         for column in range(OPINIONS):
             features[position, FIRST_OPINION + column] = (
                 opinions[place, column] * np.float32(1 / STEPS)
             ) ** 2
-        for column in range(facts.shape[1] if rows[position] >= 0 else 0):
+        for column in range(facts.shape[1]):
             features[position, KNOWN_SHOPPERS + column] = facts[rows[position], column]
 
 

@@ -14,6 +14,9 @@ OVERSAMPLING = 2
 RECALL_DEPTH = 20
 WANTED_RECALL = 0.97
 
+# Searches come one at a time, and threads would only wait for each other.
+faiss.omp_set_num_threads(1)
+
 
 class VectorIndex:
     """Searches some rows of a table."""

@@ -51,7 +51,7 @@ class Selection:
 
     def __init__(self, shop: Shop, shopper: Shopper, rules: Rules, also_blocked: Slots = NO_SLOTS) -> None:
         self.shop, self.shopper, self.rules = shop, shopper, rules
-        self.at = now() if rules.at is None else rules.at
+        self.at = shop.trends.present(now() if rules.at is None else rules.at)
         self.summary = shopper.summary()
         shop.update(self.at)
         self.offer = shop.catalogue.offer(rules.filter)

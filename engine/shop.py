@@ -17,6 +17,8 @@ from engine.shopper import Row, Shopper
 from engine.trends import TOTALS, Trends
 from engine.vocabulary import Vocabulary, stable_key
 
+STRANGER_LIMIT = 100_000
+
 
 class Shop:
     """Outlives models: a swap changes no slot, so no state has to be rebuilt. Not thread-safe."""
@@ -31,6 +33,7 @@ class Shop:
         self.marks: Slots = np.zeros(0, np.int32)
         self.label_shares: Floats = np.zeros((1, 2), np.float32)
         self._grouping = self.catalogue.grouping_revision
+        self._strangers = 0
         self.make_room()
 
     def make_room(self) -> None:
@@ -50,11 +53,11 @@ class Shop:
 
     def observe(self, events: Sequence[Event]) -> None:
         """Count committed events, once each."""
-        codes, slot = self.behaviors.codes, self.vocabulary.add
+        codes, add, meet = self.behaviors.codes, self.vocabulary.add, self.meet
         rows = [
-            (slot(item_id), codes[event], at, stable_key(user_id), trusted)
+            (slot, codes[event], at, stable_key(user_id), trusted)
             for user_id, item_id, event, at, trusted in events
-            if event in codes
+            if event in codes and (slot := add(item_id) if trusted else meet(item_id)) is not None
         ]
         if rows:
             table = np.array(rows, np.int64)
@@ -85,6 +88,14 @@ class Shop:
         """As if they had never been listed, which unlike a deletion leaves them to their events."""
         for slot in self.slots(item_ids).tolist():
             self.catalogue.unlist_item(slot)
+
+    def meet(self, item_id: str) -> int | None:
+        """The slot of an id that may be made up. Only so many get one, or a browser could fill memory."""
+        slot = self.vocabulary.slots.get(item_id)
+        if slot is None and self._strangers < STRANGER_LIMIT:
+            self._strangers += 1
+            return self.vocabulary.add(item_id)
+        return slot
 
     def slots(self, item_ids: Iterable[str]) -> Slots:
         """The slots of some ids, new if need be."""

@@ -36,8 +36,12 @@ class Shopper:
 
     def add(self, rows: Sequence[Row]) -> None:
         """Take events, in any order."""
-        codes, slot = self._shop.behaviors.codes, self._shop.vocabulary.add
-        self._pending += [(slot(item_id), codes[event], at) for item_id, event, at in rows if event in codes]
+        codes, meet = self._shop.behaviors.codes, self._shop.meet
+        self._pending += [
+            (slot, codes[event], at)
+            for item_id, event, at in rows
+            if event in codes and (slot := meet(item_id)) is not None
+        ]
         self._standing = self.shortlist = None
         if len(self._pending) > VERBATIM_EVENTS:
             self.events()

@@ -17,6 +17,8 @@ DAILY_EVENTS = 300
 DAILY_REPEATS = 3
 ALLOWANCE_SLOTS = 1 << 18
 
+LONGEST_SILENCE = 7 * DAY
+
 PURCHASE_WEIGHT = 4.0
 ALL_TIME_WEIGHT = 0.3
 # A rate with few events behind it is mostly noise: its shares are taken of this many more.
@@ -65,8 +67,12 @@ class Trends:
         self.anchor, self.newest = anchor, newest
         self._allowances[:] = 0
 
+    def present(self, at: int) -> int:
+        """The moment to answer at. A log that ended long before it is answered as of its end."""
+        return self.newest if self.newest != UNDATED and at > self.newest + LONGEST_SILENCE else at
+
     def clock(self, at: int) -> int:
-        """When trends are measured. It stops a day after the last event, so an old log keeps its trends."""
+        """The minute that trends are measured at. They stop decaying a day after the last event."""
         return min(max(at - at % MINUTE, self.newest), self.newest + DAY)
 
     def scales(self, clock: int) -> Array:
@@ -85,9 +91,19 @@ class Trends:
 
 
 @kernel
+def _place(key: int) -> int:
+    return (key * 0x2545F4914F6CDD1D >> 40) % ALLOWANCE_SLOTS
+
+
+@kernel
+def _repeat_key(day: int, slot: int, code: int) -> int:
+    return day ^ (slot * 16 + code + 3) << 24
+
+
+@kernel
 def _within_allowance(allowances: Array, key: int, limit: int) -> bool:
     """Count a key in a fixed table. A newer key takes its place over, which only errs toward counting."""
-    place = (key * 0x2545F4914F6CDD1D >> 40) % ALLOWANCE_SLOTS
+    place = _place(key)
     if allowances[place, 0] != key:
         allowances[place, 0], allowances[place, 1] = key, 0
     allowances[place, 1] += 1
@@ -101,18 +117,22 @@ def _steps(events: Events, user_keys: Array, allowances: Array, anchor: int, wid
     target = width - TOTALS - 1
     for position in range(len(events)):
         slot, code, at = events[position, SLOT], events[position, CODE], events[position, AT]
-        amount = -1.0 if code == REFUND_CODE else 1.0
-        if code < 0 and code != REFUND_CODE:
+        refund = code == REFUND_CODE
+        if code < 0 and not refund:
             continue
-        visit = user_keys[position] + at // DAY
-        repeat = visit ^ (slot * 16 + code + 3) << 24
-        if not _within_allowance(allowances, repeat, DAILY_REPEATS):
+        day = user_keys[position] + at // DAY
+        if not _within_allowance(allowances, _repeat_key(day, slot, code), DAILY_REPEATS):
             continue
-        if not _within_allowance(allowances, visit, DAILY_EVENTS):
+        # Purchases have an allowance of their own, which no amount of looking uses up.
+        if not _within_allowance(allowances, ~day if refund or code == target else day, DAILY_EVENTS):
             continue
-        code = target if code == REFUND_CODE else code
+        amount, code = (-1.0, target) if refund else (1.0, code)
         steps[position, TOTALS + code] = amount
-        for rate in range(RATES if at != UNDATED else 0):
+        # An older purchase has mostly decayed. Taking it off in full would cancel someone else's.
+        purchase = _repeat_key(day, slot, target)
+        if at == UNDATED or (refund and allowances[_place(purchase), 0] != purchase):
+            continue
+        for rate in range(RATES):
             decayed = amount * 2.0 ** ((at - anchor) / HALF_LIVES[rate])
             steps[position, ACTIVITY + rate] = decayed
             steps[position, PURCHASES + rate] = decayed if code == target else 0.0

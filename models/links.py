@@ -54,15 +54,15 @@ def link_items(data: Interactions, wanted: Mask, each: int) -> tuple[Slots, Floa
 
 
 def item_facts(data: Interactions) -> Floats:
-    """[items, 5]: shoppers; how often interest, and more than a look, led to a purchase; how many
-    purchases came with neither; and how often a buyer bought again.
+    """[items + 1, 5]: shoppers; how often interest, and more than a look, led to a purchase; how many
+    purchases came with neither; and how often a buyer bought again. The last row is for unknown items.
     """
     target = data.behaviors - 1
     bought, earlier = data.having(target), data.pair_bits & (1 << target) - 1
 
     def share(these: Mask, of: Mask, prior: float, weight: float) -> Array:
         part, whole = (
-            np.bincount(data.pair_items[pairs], minlength=data.items) for pairs in (these & of, of)
+            np.bincount(data.pair_items[pairs], minlength=data.items + 1) for pairs in (these & of, of)
         )
         return 20 * (part + prior * weight) / (whole + weight)
 
@@ -76,7 +76,7 @@ def item_facts(data: Interactions) -> Floats:
         share(earlier == 0, bought, prior=0.1, weight=3),
         share(again, bought, prior=0, weight=3),
     )
-    return np.column_stack((data.item_degrees, *shares)).astype(np.float32)
+    return np.column_stack((np.append(data.item_degrees, 0), *shares)).astype(np.float32)
 
 
 def _discounted(groups: scipy.sparse.csr_array) -> scipy.sparse.csr_array:

@@ -45,10 +45,9 @@ class Build:
         manifest: Manifest,
         folder: Path,
         watcher: Watcher,
-        admit_unlisted: bool,
     ) -> None:
         self.snapshot, self.folder, self._watcher = snapshot, folder, watcher
-        self.space = Space(snapshot, admit_unlisted)
+        self.space = Space(snapshot)
         self.recipe = recipe.fitted_to(len(self.space.slots), snapshot.timed)
         self._texts = None if texts is None else texts[self.space.slots]
         self._random = np.random.default_rng(recipe.seed)
@@ -68,7 +67,7 @@ class Build:
     def fit_encoders(self, known: Mask) -> None:
         log, target, recipe = self.snapshot.log, self.snapshot.behaviors.target, self.recipe
         wanted = min(int(STOPPING_SHARE * known.sum()), STOPPING_EVENTS)
-        stopping = split_for_stopping(log, target, known, wanted, self._random)
+        stopping = split_for_stopping(log, target, known & (log.codes >= 0), wanted, self._random)
         steps, held_out = {"dbmr": recipe.dbmr.steps, "dnclr": recipe.dnclr.steps}, None
         if len(stopping.queries.cuts) >= LEAST_STOPPING_EVENTS:
             known, held_out = stopping.known, self.space.held_out(stopping)

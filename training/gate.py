@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
 from engine.bundle import Bundle
 from engine.manifest import BundleError
@@ -18,7 +19,7 @@ from training.scoring import OVERALL, UNSEEN, Scorecard, estimate
 K = 20
 LEAST_QUERIES = 30
 # One-sided, 1% for each comparison: a nightly gate should rarely refuse a model that is as good.
-SIGNIFICANT = 2.33
+CONFIDENCE = 0.99
 PROBED_USERS = 20
 RIVALS = {LIVE: "the live model", TOUCHED_FIRST: "showing touched items first", TRENDING: "trending"}
 PROBED_MODELS: tuple[Model, ...] = ("auto", "dbmr", "dnclr")
@@ -39,7 +40,7 @@ def judge(scorecard: Scorecard, rivals: list[str]) -> Verdict:
                 continue
             ours, theirs = (scorecard.grades(name, segment)[:, -1, 1] for name in (AUTO, rival))
             lead = estimate(ours - theirs, users)
-            if lead.mean + SIGNIFICANT * lead.error < 0:
+            if lead.mean + stdtrit(len(set(users)) - 1, CONFIDENCE) * lead.error < 0:
                 where = "held-out purchases" + " of unseen items" * (segment == UNSEEN)
                 return Verdict(
                     False,

@@ -7,33 +7,31 @@ import numpy as np
 
 from engine.arrays import Array, Mask
 from engine.events import UNDATED, Behaviors
-from engine.history import AT, CODE, SLOT, Events
+from engine.history import AT, SLOT, Events
 from engine.items import Item
 from engine.shop import Shop
 
 
 @dataclass(frozen=True)
 class Log:
-    """Standing events, by user and then in each user's own order, bounded as in serving."""
+    """Events by user and then in each user's own order, bounded as in serving."""
 
     events: Events
     users: Array
     # Each event's id in the database.
     ids: Array
+    # Each event's behavior in hindsight: negative if it was cancelled later, or cancels another.
+    codes: Array
 
     def __len__(self) -> int:
         return len(self.users)
 
     def take(self, kept: Mask) -> "Log":
-        return Log(self.events[kept], self.users[kept], self.ids[kept])
+        return Log(self.events[kept], self.users[kept], self.ids[kept], self.codes[kept])
 
     @property
     def slots(self) -> Array:
         return self.events[:, SLOT]
-
-    @property
-    def codes(self) -> Array:
-        return self.events[:, CODE]
 
     @property
     def moments(self) -> Array:
@@ -58,20 +56,34 @@ class Snapshot:
     position: int
     # Whether older events were left out to keep within the memory budget.
     windowed: bool = False
+    admit_unlisted: bool = False
 
     @cached_property
     def product_of(self) -> Array:
         return self.shop().catalogue.product_of
 
     @cached_property
+    def listed(self) -> Mask:
+        """By slot: the products that the catalogue lists."""
+        ids = {item.group_id or item.item_id for item in self.catalogue}
+        return np.fromiter(map(ids.__contains__, self.item_ids), np.bool_)
+
+    @cached_property
+    def sellable(self) -> Mask:
+        """By slot: the products that could be shown. Discontinued ones only teach the models."""
+        return self.listed | (self.admit_unlisted or not self.catalogue)
+
+    @cached_property
     def timed(self) -> bool:
-        """Whether most purchases have a time."""
-        dated = self.log.moments[self.log.codes == self.behaviors.target] != UNDATED
-        return bool(2 * dated.sum() > len(dated))
+        """Whether most purchases have a time, and the times tell the earlier purchases from the later."""
+        moments = np.sort(self.log.moments[self.log.codes == self.behaviors.target])
+        if not len(moments) or moments[len(moments) // 2] == UNDATED:
+            return False
+        return bool((moments < moments[int(0.7 * len(moments))]).mean() >= 0.2)
 
     def shop(self) -> Shop:
-        """A shop with these slots and no trends. All is on offer: today's stock says nothing of the past."""
-        shop = Shop(self.behaviors, admit_unlisted=True)
+        """A shop with these slots and no trends. All is in stock: today's stock says nothing of the past."""
+        shop = Shop(self.behaviors, self.admit_unlisted)
         shop.slots(self.item_ids)
         shop.list_items(item if item.available else replace(item, available=True) for item in self.catalogue)
         return shop

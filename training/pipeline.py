@@ -1,7 +1,7 @@
 """`nextbuy train`: snapshot, split, fit, gate, refresh, probe, publish."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -43,7 +43,8 @@ class Job:
     watcher: Watcher = unwatched
 
     def snapshot(self) -> Snapshot:
-        return take_snapshot(self.database, self.behaviors, events_within(self.memory_gb))
+        snapshot = take_snapshot(self.database, self.behaviors, events_within(self.memory_gb))
+        return replace(snapshot, admit_unlisted=self.admit_unlisted)
 
     def begin(self, snapshot: Snapshot, folder: Path, version: str) -> Build:
         """Check that there is enough to learn from, and encode the catalogue's text."""
@@ -71,7 +72,7 @@ class Job:
             text_encoder=None if texts is None else self.text_encoder,
             report={"window": _window(snapshot), "notes": notes},
         )
-        return Build(snapshot, texts, self.recipe, manifest, folder, self.watcher, self.admit_unlisted)
+        return Build(snapshot, texts, self.recipe, manifest, folder, self.watcher)
 
 
 def train(job: Job, registry: Registry) -> ModelRecord:

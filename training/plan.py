@@ -16,6 +16,8 @@ QUERIES_PER_VISIT = 16
 # Shares of the purchases, latest first. Earlier windows are used while the later ones give too few queries,
 # with the encoders refreshed between them.
 WINDOWS = (0.17, 0.17, 0.2)
+# Many purchases may share a moment, and a window must leave something before it to learn from.
+LEAST_KNOWN_SHARE = 0.1
 
 
 class Plan(NamedTuple):
@@ -60,6 +62,9 @@ def plan(snapshot: Snapshot, fresh: Mask | None, random: np.random.Generator) ->
             break
         held = int((bought & (log.moments >= end)).sum()) + min(int(purchases * share), 2 * wanted)
         start = moment_before(log, target, held)
+        if (bought & (log.moments < start)).sum() < LEAST_KNOWN_SHARE * purchases:
+            break
         folds.insert(0, split_by_time(log, target, start, end, wanted, QUERIES_PER_VISIT, random))
         end = start
-    return Plan(folds, gate, fair)
+    unasked = Split(gate.known, gate.queries.take(np.arange(0)))
+    return Plan(folds or [unasked], gate, fair)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.arrays import Array, Mask
-from engine.history import AT, CODE, SLOT
+from engine.history import AT
 from engine.shop import Shop
 from engine.shopper import Shopper
 from training.log import Snapshot
@@ -45,7 +45,8 @@ def replay(snapshot: Snapshot, shop: Shop, split: Split, hidden: Mask | None = N
             shop.count(log.events[batch], snapshot.user_keys[log.users[batch]], np.ones(len(batch), np.bool_))
             fed += len(batch)
         user, own = int(queries.users[query]), slice(starts[query], stops[query])
-        history, later = log.events[own][visible[own]], log.events[queries.cuts[query] : queries.ends[query]]
-        bought = shop.catalogue.product_of[later[later[:, CODE] == snapshot.behaviors.target, SLOT]]
+        history, later = log.events[own][visible[own]], slice(queries.cuts[query], queries.ends[query])
+        bought = shop.catalogue.product_of[log.slots[later][log.codes[later] == snapshot.behaviors.target]]
+        bought = bought[snapshot.sellable[bought]]
         at = max(int(queries.moments[query]), int(history[-1, AT]) if len(history) else 0)
         yield Moment(user, Shopper(shop, snapshot.user_ids[user], history), at, np.unique(bought))

@@ -19,6 +19,9 @@ from training.log import Log, Snapshot
 BASE_BYTES = 1.5e9
 EVENT_BYTES = 550
 LEAST_WINDOW = 1000
+# Users with more events are not learned from, unless they are too many to be bots.
+BOT_EVENTS = 10_000
+MOST_BOTS = 0.1
 
 
 def events_within(memory_gb: float) -> int:
@@ -64,14 +67,16 @@ def take_snapshot(database: Database, behaviors: Behaviors, most_events: int) ->
 
 def settle_log(table: Array, item_keys: Array, behaviors: Behaviors) -> Log:
     """Rows of slot, code, moment, user and id, made into what serving would hold for each user."""
-    table = table[table[:, CODE] != ABSENT_CODE]
+    bots = np.bincount(table[:, 3]) > BOT_EVENTS
+    bots &= bots.sum() <= MOST_BOTS * len(bots)
+    table = table[(table[:, CODE] != ABSENT_CODE) & ~bots[table[:, 3]]]
     table = table[np.lexsort((*order_keys(table, item_keys), table[:, 3]))]
     events, users = table[:, : AT + 1].copy(), table[:, 3].astype(np.int32)
     starts = np.append(0, np.cumsum(np.bincount(users)))
-    kept = np.ones(len(events), np.bool_)
-    for user in np.union1d(np.flatnonzero(np.diff(starts) > VERBATIM_EVENTS), users[events[:, CODE] < 0]):
+    kept, codes = np.ones(len(events), np.bool_), events[:, CODE].astype(np.int8)
+    for user in np.union1d(np.flatnonzero(np.diff(starts) > VERBATIM_EVENTS), users[codes < 0]):
         own = np.arange(starts[user], starts[user + 1])
-        kept[own] = False
-        own = own[bounded(events[own])]
-        kept[own[standing(events[own], behaviors)[:, CODE] >= 0]] = True
-    return Log(events, users, table[:, 4]).take(kept)
+        kept[own] = bounded(events[own])
+        own = own[kept[own]]
+        codes[own] = standing(events[own], behaviors)[:, CODE]
+    return Log(events, users, table[:, 4], codes).take(kept)

@@ -18,20 +18,17 @@ LEAST_EVENTS_FOR_ID = 3
 class Space:
     """Rows are the products that have events or a listing, in the order of their keys."""
 
-    def __init__(self, snapshot: Snapshot, admit_unlisted: bool) -> None:
+    def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot, log, shop = snapshot, snapshot.log, snapshot.shop()
         self._product_of = shop.catalogue.product_of
-        listed = self._product_of[shop.vocabulary.find(item.item_id for item in snapshot.catalogue)]
-        products = np.union1d(self._product_of[log.slots], listed)
+        products = np.union1d(self._product_of[log.slots], np.flatnonzero(snapshot.listed).astype(np.int32))
         self.slots = products[np.argsort(shop.vocabulary.keys[products])]
         self.keys = shop.vocabulary.keys[self.slots]
         self.row_of = np.full(len(self._product_of), -1, np.int32)
         self.row_of[self.slots] = np.arange(len(self.slots))
         self.row_of = self.row_of[self._product_of]
-        self.listed: Mask = np.isin(self.slots, listed)
-        # Discontinued products still teach the models, but are not worth finding.
-        self.sellable: Mask = self.listed | (admit_unlisted or not len(listed))
-        self.modelled = np.unique(log.codes)
+        self.listed, self.sellable = snapshot.listed[self.slots], snapshot.sellable[self.slots]
+        self.modelled = np.unique(log.codes[log.codes >= 0])
         sizes = np.bincount(log.users, minlength=len(snapshot.user_ids))
         active = np.argsort(-sizes, kind="stable")[: min(ID_EMBEDDINGS, (sizes >= LEAST_EVENTS_FOR_ID).sum())]
         self.id_users = active[np.argsort(snapshot.user_keys[active])]
@@ -40,15 +37,15 @@ class Space:
 
     def interactions(self, known: Mask) -> Interactions:
         """Each user's pairs come from the engine's own summary, so serving sees the same ones."""
-        log, behaviors = self.snapshot.log.take(known), self.snapshot.behaviors
+        log, behaviors = self.snapshot.log, self.snapshot.behaviors
+        log = log.take(known & (log.codes >= 0))
         starts = log.start_of(np.arange(len(self.id_rows) + 1, dtype=np.int32)).tolist()
         marks = np.full(len(self._product_of), -1, np.int32)
         pairs, count = np.empty((len(log), 3), np.int32), 0
         for user, (start, end) in enumerate(pairwise(starts)):
             if end > start:
-                touched = summarize(log.events[start:end], self._product_of, behaviors, marks).touched[
-                    :MODEL_ITEMS
-                ]
+                summary = summarize(log.events[start:end], self._product_of, behaviors, marks)
+                touched = summary.touched[:MODEL_ITEMS]
                 rows, count = pairs[count : count + len(touched)], count + len(touched)
                 rows[:, 0], rows[:, 1], rows[:, 2] = user, touched[:, PRODUCT], touched[:, BEHAVIOR_BITS]
         users, products, bits = pairs[:count].T

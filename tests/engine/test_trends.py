@@ -69,7 +69,10 @@ def test_a_bot_counts_as_one_keen_shopper():
 def test_a_refund_cancels_a_purchase_and_a_removal_adds_nothing():
     shop = shop_after(crowd("a", 2, START), crowd("b", 1, START), crowd("b", 5, START, "buy"))
     assert ids(trending(shop)) == ["b", "a"]
-    shop.observe(crowd("b", 5, START, "refund") + crowd("b", 9, START, "remove_from_cart"))
+    shop.observe(
+        [event._replace(event="refund") for event in crowd("b", 5, START, "buy")]
+        + crowd("b", 9, START, "remove_from_cart")
+    )
     assert ids(trending(shop)) == ["a", "b"]
 
 
@@ -81,3 +84,33 @@ def test_variants_add_up_even_when_grouped_afterwards():
 
 def test_a_browser_cannot_introduce_an_item():
     assert ids(trending(shop_after([Event("u", "spam", "view", START, trusted=False)]))) == []
+
+
+def test_refunds_of_old_orders_leave_todays_purchases_alone():
+    old = [Event(f"u{n}", "a", "buy", START - 60 * DAY) for n in range(5)]
+    refunds = [event._replace(event="refund", at=START) for event in old]
+    shop = shop_after(old, crowd("a", 5, START, "buy"), crowd("b", 4, START, "buy"), refunds)
+    assert ids(trending(shop)) == ["a", "b"]
+
+
+def test_a_purchase_counts_after_any_amount_of_looking():
+    looking = [Event("keen", f"i{n}", "view", START) for n in range(400)]
+    assert ids(trending(shop_after(looking, [Event("keen", "bought", "buy", START)])))[0] == "bought"
+
+
+def test_made_up_ids_cannot_fill_memory(monkeypatch):
+    monkeypatch.setattr("engine.shop.STRANGER_LIMIT", 10)
+    shop = shop_after(
+        [Event("u", f"spam{n}", "view", START, trusted=False) for n in range(50)], crowd("real", 1, START)
+    )
+    shopper = shop.shopper("u", [(item_id, "view", START) for item_id in ("real", "more spam")])
+    assert len(shop.vocabulary) == 11
+    assert shopper.rows() == [("real", "view", START)]
+
+
+def test_a_group_is_described_alike_in_any_order_of_listing():
+    variants = [Item("a", categories=("hats",), group_id="g"), Item("b", categories=("caps",), group_id="g")]
+    for order in (variants, variants[::-1]):
+        shop = Shop(Behaviors())
+        shop.list_items([*order, Item("hat", categories=("hats",)), Item("cap", categories=("caps",))])
+        assert ids(Engine(shop, None).similar(shop.shopper(None, []), "b", Rules())) == ["hat", "cap"]

@@ -53,7 +53,7 @@ def begin(snapshot, folder, recipe=QUICK, texts=None):
     manifest = Manifest(
         version="test", behaviors=snapshot.behaviors.names, snapshot_at=snapshot.taken_at, position=0
     )
-    return Build(snapshot, texts, recipe, manifest, folder, unwatched, admit_unlisted=False)
+    return Build(snapshot, texts, recipe, manifest, folder, unwatched)
 
 
 def everything(snapshot):

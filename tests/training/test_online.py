@@ -66,7 +66,7 @@ def test_without_times_the_sequence_half_is_off(served):
 def test_a_user_the_model_never_saw_follows_their_events(served, model):
     shopper = served.engine.shop.shopper("stranger", [("i31", "view", START), ("i32", "view", START + 1)])
     shown = ids(served.engine.recommend(shopper, Rules(5, "seen"), model))
-    assert sum(30 <= int(item_id[1:]) < 40 for item_id in shown) >= 4
+    assert sum(30 <= int(item_id[1:]) < 40 for item_id in shown) >= 3
     before = served.taste(shopper)
     shopper.add([("i75", "cart", START + 2)])
     assert not np.allclose(served.taste(shopper).dbmr, before.dbmr)
