@@ -69,6 +69,23 @@ class Ranker(nn.Module):
         return departures
 
 
+class Committee(nn.Module):
+    """The mean of several rankers. On few examples each is partly luck, and their luck differs."""
+
+    def __init__(self, members: list[Ranker]) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(members)
+        self._features = len(members[0].mean)
+
+    def forward(self, logs: Tensor) -> Tensor:
+        first, *others = (member(logs) for member in self.members)
+        mean: Tensor = sum(others, first) / len(self.members) if others else first
+        return mean
+
+    def export(self, file: Path) -> None:
+        export(self, {"logs": torch.zeros(3, self._features)}, file, varying="logs")
+
+
 def listwise_loss(scores: Tensor, bought: Tensor, allowed: Tensor) -> Tensor:
     """Each list's softmax loss over its allowed candidates; 0 where none of them was bought."""
     wanted = bought & allowed
@@ -107,9 +124,6 @@ class RankerTrainer:
         )
         live.load_state_dict(averaged.module.state_dict())
         return fitted
-
-    def export(self, file: Path) -> None:
-        export(self.model, {"logs": torch.zeros(3, len(self.model.mean))}, file, varying="logs")
 
     def _average(self, average: Tensor, current: Tensor, count: Tensor | int) -> Tensor:
         return average.lerp(current, max(1 - self._config.averaging, 8 / (8 + int(count))))

@@ -12,7 +12,7 @@ from engine.bundle import Bundle
 from engine.manifest import Manifest, seal
 from engine.recommender import Engine
 from models.fitting import Watcher
-from models.ranker import RankerTrainer
+from models.ranker import Committee, RankerTrainer
 from training.encoders import Encoders, Order
 from training.export import export_encoders
 from training.lists import ListCollector
@@ -29,7 +29,9 @@ LEAST_STOPPING_EVENTS = 20
 UNJUDGED_SHARE = 0.1
 HIDDEN_SHARE = 0.08
 LEAST_LISTS = 60
-JUDGED_SHARE = 0.15
+JUDGE_GROUPS = 7
+FEW_LISTS = 8000
+COMMITTEE = 4
 
 
 class Build:
@@ -51,7 +53,7 @@ class Build:
         self.recipe = recipe.fitted_to(len(self.space.slots), snapshot.timed)
         self._texts = None if texts is None else texts[self.space.slots]
         self._random = np.random.default_rng(recipe.seed)
-        self.ranker: RankerTrainer | None = None
+        self.ranker: Committee | None = None
         self.report: dict[str, Any] = {"curves": {}, "notes": [], **manifest.report}
         shape = {
             "modelled": tuple(self.space.modelled.tolist()),
@@ -100,21 +102,23 @@ class Build:
         return collector
 
     def fit_ranker(self, collector: ListCollector) -> None:
-        users = np.array(collector.users, np.int64)
-        judged = (self._random.random(len(self.snapshot.user_ids)) < JUDGED_SHARE)[users]
-        if len(users) < LEAST_LISTS or judged.all() or not judged.any():
-            self.report["notes"].append(
-                "Too few purchases for the ranker: a plain rule orders the candidates."
-            )
+        """Each member of the committee is judged by other users, so together they learn from all."""
+        users, members = np.array(collector.users, np.int64), []
+        if len(users) < LEAST_LISTS or len(set(collector.users)) < 2:
+            self.report["notes"].append("Too few purchases for the ranker, so a plain rule ranks.")
             return
-        ranker = RankerTrainer(self.recipe.ranker, collector.lists(), self.recipe.seed)
-        fitted = ranker.fit(np.flatnonzero(~judged), np.flatnonzero(judged), self._watcher)
-        self.report["curves"]["ranker"] = fitted.curve
-        self.ranker = ranker if fitted.best_step else None
-        if not self.ranker:
-            self.report["notes"].append(
-                "The ranker did not beat the plain rule, so that orders the candidates."
-            )
+        lists, shuffled = collector.lists(), self._random.permutation(np.unique(users))
+        groups = np.array_split(shuffled, min(JUDGE_GROUPS, len(shuffled)))
+        for number, judges in enumerate(groups[: COMMITTEE if len(users) < FEW_LISTS else 1]):
+            judged = np.isin(users, judges)
+            ranker = RankerTrainer(self.recipe.ranker, lists, self.recipe.seed + number)
+            fitted = ranker.fit(np.flatnonzero(~judged), np.flatnonzero(judged), self._watcher)
+            self.report["curves"].setdefault("ranker", fitted.curve)
+            members.append((ranker.model, fitted.best_step))
+        if any(steps for _, steps in members):
+            self.ranker = Committee([model for model, _ in members])
+        else:
+            self.report["notes"].append("The ranker did not beat the plain rule, so the rule ranks.")
 
     def bundle(self) -> Bundle:
         """Replace the folder's contents with the models as they are now."""
