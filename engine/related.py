@@ -28,8 +28,8 @@ class Blend(NamedTuple):
     popularity: float
 
 
-SIMILAR = Blend(nearby=6, shared=6, bought=1, embedding=1.5, text=1.5, labels=1, popularity=0.15)
-BOUGHT_TOGETHER = Blend(nearby=1.5, shared=2, bought=16, embedding=0.7, text=0.5, labels=0, popularity=0.25)
+SIMILAR = Blend(nearby=6, shared=6, bought=0, embedding=1.5, text=1.5, labels=1, popularity=0.15)
+BOUGHT_TOGETHER = Blend(nearby=4, shared=36, bought=300, embedding=0.7, text=0.5, labels=0, popularity=0.7)
 
 
 def rank_related(selection: Selection, trained: Trained | None, anchors: Slots, blend: Blend) -> Ranked:
@@ -77,8 +77,10 @@ class _Evidence:
             arrays["links"], arrays["link_strengths"], basket, rows, len(shop.behaviors), shop.marks
         )
         weights = np.zeros(CHANNELS, np.float32)
-        weights[[NEARBY_ALL, SHARED_ALL, BOUGHT_ALL]] = blend.nearby, blend.shared, blend.bought
-        self._links = np.sqrt(self._spread.channels @ weights) * 2
+        weights[NEARBY_ALL], weights[SHARED_ALL] = blend.nearby, blend.shared
+        # Squared: a faint link between purchases is mostly chance, and a strong one outweighs all else.
+        together = blend.bought * self._spread.channels[:, BOUGHT_ALL] ** 2
+        self._links = 2 * np.sqrt(self._spread.channels @ weights + together)
         known = rows[rows >= 0]
         tables = [table for table in ("dnclr_items", "text_items") if table in arrays and len(known)]
         self._centres = {table: arrays[table][known].mean(axis=0) for table in tables}

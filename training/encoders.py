@@ -14,6 +14,8 @@ from training.recipe import Recipe
 
 # A refresh takes this share of the steps that the first fit needed.
 REFRESH_SHARE = 0.25
+# Without times, every buyer had a purchase held out, so there is more to take in.
+UNORDERED_REFRESH_SHARE = 0.5
 LEAST_REFRESH_STEPS = {"dbmr": 10, "dnclr": 40}
 
 
@@ -39,8 +41,9 @@ class Encoders:
         self.fitted = self.carry_out(first)
 
     def refresh(self, data: Interactions) -> None:
+        share = REFRESH_SHARE if data.timed else UNORDERED_REFRESH_SHARE
         steps = {
-            name: max(LEAST_REFRESH_STEPS[name], int(REFRESH_SHARE * fitted.best_step))
+            name: max(LEAST_REFRESH_STEPS[name], int(share * fitted.best_step))
             for name, fitted in self.fitted.items()
         }
         self.carry_out(Order(self._first.recipe, data, None, None, steps))
