@@ -1,5 +1,6 @@
 """The engine that a worker answers with, and how it is swapped."""
 
+import asyncio
 import logging
 
 from engine.bundle import Bundle
@@ -7,10 +8,14 @@ from engine.errors import NextbuyError
 from engine.events import Behaviors, Event
 from engine.recommender import Engine
 from engine.shop import Shop
+from engine.shopper import Shopper
 from store.live.threads import Lane, Outage, UnavailableError
 from store.registry import ModelRecord, Registry
 
 log = logging.getLogger(__name__)
+
+HANDOVER_SECONDS = 10
+BUSY_REQUESTS = 6
 
 
 class LiveModel:
@@ -23,6 +28,14 @@ class LiveModel:
         self._lane = Lane("models", 1, outage)
         self._serving: tuple[str, bool] | None = None
         self._reported: set[str] = set()
+        self._outgoing: Engine | None = None
+
+    def engine_for(self, shopper: Shopper, requests_in_hand: int) -> Engine:
+        """A new model must work out each shopper afresh. While that makes a queue, the old one helps out."""
+        outgoing = self._outgoing
+        if outgoing and requests_in_hand > BUSY_REQUESTS and outgoing.ranking.remembers(shopper):
+            return outgoing
+        return self.engine
 
     async def reload(self) -> None:
         """Raises if the live model is not the one being served afterwards, so that it is tried again."""
@@ -55,9 +68,14 @@ class LiveModel:
                 self._reported.add(record.version)
                 log.error("A model did not load", extra={"version": record.version, "cause": str(error)})
             return False
-        self.engine, self._serving = engine, wanted
+        self._outgoing, self.engine, self._serving = self.engine, engine, wanted
+        asyncio.get_running_loop().call_later(HANDOVER_SECONDS, self._end_handover, wanted)
         log.info("Serving a model", extra={"version": record.version})
         return True
+
+    def _end_handover(self, served: tuple[str, bool]) -> None:
+        if self._serving in (served, None):
+            self._outgoing = None
 
 
 def _rehearse(behaviors: Behaviors, bundle: Bundle) -> None:

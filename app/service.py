@@ -44,6 +44,7 @@ class Service:
         self.settings = settings
         self.behaviors = settings.chain
         self.is_started = False
+        self.requests_in_hand = 0
         self.database = database = Database(settings.database_location)
         self.registry = settings.registry(database)
         self.outage = outage = Outage()

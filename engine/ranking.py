@@ -15,6 +15,7 @@ from engine.paths import path_weights
 from engine.reasons import Reasons, explain
 from engine.selection import Ranked, Selection
 from engine.shop import Shop
+from engine.shopper import Shopper
 from engine.shortlist import NO_OPINIONS, Appraiser, Opinions, Shortlist
 from engine.trained import Trained
 
@@ -110,12 +111,20 @@ class Ranking:
             self._remember(shortlist, Appraiser(self._trained, selection.shopper, selection.summary))
         return self._appraisers[id(shortlist)][1]
 
+    def remembers(self, shopper: Shopper) -> bool:
+        """Whether the shopper's shortlist is this model's, and still good."""
+        return shopper.shortlist is not None and shopper.shortlist.stamp == self._stamp
+
+    @property
+    def _stamp(self) -> tuple[int, int]:
+        return self._serial, self._shop.catalogue.grouping_revision
+
     def _shortlist(self, selection: Selection) -> Shortlist:
         assert self._trained
-        shopper, stamp = selection.shopper, (self._serial, self._shop.catalogue.grouping_revision)
-        if shopper.shortlist is None or shopper.shortlist.stamp != stamp:
+        shopper = selection.shopper
+        if shopper.shortlist is None or not self.remembers(shopper):
             appraiser = Appraiser(self._trained, shopper, selection.summary)
-            shopper.shortlist = appraiser.shortlist(stamp)
+            shopper.shortlist = appraiser.shortlist(self._stamp)
             self._remember(shopper.shortlist, appraiser)
         return shopper.shortlist
 

@@ -64,7 +64,8 @@ def item_facts(data: Interactions) -> Floats:
         part, whole = (
             np.bincount(data.pair_items[pairs], minlength=data.items + 1) for pairs in (these & of, of)
         )
-        return 20 * (part + prior * weight) / (whole + weight)
+        smoothed: Array = 20 * (part + prior * weight) / (whole + weight)
+        return smoothed
 
     events = data.event_behaviors == target
     purchases = data.event_users[events].astype(np.int64) << 32 | data.event_items[events]

@@ -1,11 +1,17 @@
 """The whole loop with a trained model, on two workers."""
 
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
 import sqlalchemy as sa
 
+from app.live_model import BUSY_REQUESTS, LiveModel
+from engine.rules import Rules
+from engine.shop import Shop
+from store.live.threads import Outage
 from store.schema import metadata
+from tests.support.operations import publish_copy
 from tests.support.processes import wait_until
 
 
@@ -111,3 +117,24 @@ def test_a_running_server_takes_up_an_import_and_a_model_with_no_failed_request(
         asking.result()
         assert set(versions) == {None, trained_shop.version}
         wait_until(lambda: all(client.ok("GET", "/readyz")["model_version"] for client in server.clients))
+
+
+def test_the_outgoing_model_helps_only_a_busy_worker_and_only_for_a_while(
+    embedded, trained_shop, monkeypatch
+):
+    monkeypatch.setattr("app.live_model.HANDOVER_SECONDS", 0)
+    registry, shop = embedded.settings.registry(embedded.database), Shop(embedded.settings.chain)
+    ranked, newcomer = (shop.shopper(user_id, [("i1", "view", 1)]) for user_id in ("ranked", "newcomer"))
+
+    async def swap():
+        model = LiveModel(shop, registry, Outage())
+        for version in ("old", "new"):
+            model.engine.recommend(ranked, Rules())
+            publish_copy(registry, trained_shop.bundle, version)
+            await model.reload()
+        asked = [(ranked, BUSY_REQUESTS + 1), (ranked, 1), (newcomer, BUSY_REQUESTS + 1)]
+        during = [model.engine_for(*request).version for request in asked]
+        await asyncio.sleep(0.01)
+        return during, model.engine_for(*asked[0]).version
+
+    assert asyncio.run(swap()) == (["old", "new", "new"], "new")

@@ -30,18 +30,18 @@ class Gateway:
 
     def __init__(self, service: Service, router: Router, pages: ASGIApp) -> None:
         self.service, self.router, self.pages = service, router, pages
-        self._room = service.settings.max_requests_in_flight
+        self._limit = service.settings.max_requests_in_flight
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.pages(scope, receive, send)
         began, call, route = perf_counter(), Call(self.service, scope), None
         call.reply_headers.append((b"x-request-id", logs.start_request(call.headers.get(b"x-request-id"))))
-        self._room -= 1
+        self.service.requests_in_hand += 1
         try:
             segments = scope["raw_path"].split(b"/")
             route = self.router.find(scope["method"], segments)
-            if self._room < 0 or not self.service.is_started:
+            if self.service.requests_in_hand > self._limit or not self.service.is_started:
                 self._turn_away(scope["raw_path"])
             reply = await route.run(call, segments, receive) if route else None
             if route is None or isinstance(reply, Response):
@@ -54,7 +54,7 @@ class Gateway:
                 call.reply_headers += _encoded(refusal.headers or {})
                 await _send_json(call, refusal.status_code, {"detail": refusal.detail}, send)
         finally:
-            self._room += 1
+            self.service.requests_in_hand -= 1
             template, seconds = getattr(route or scope.get("route"), "path", "other"), perf_counter() - began
             metrics.observe_request(scope["method"], template, call.status, seconds)
             logs.log_request(scope["method"], template, call.status, seconds)

@@ -59,7 +59,8 @@ async def recommend(call: Call, user_id: Id, query: Recommend) -> Reply:
     service = call.service
     shopper, degraded = await service.shopper(user_id)
     arm = None if "model" in query.model_fields_set else service.experimenter.arm_for(user_id)
-    engine, model = (arm.engine or service.engine, arm.model) if arm else (service.engine, query.model)
+    live = service.model.engine_for(shopper, service.requests_in_hand)
+    engine, model = (arm.engine or live, arm.model) if arm else (live, query.model)
     make = partial(engine.recommend, shopper, model=model)
     reply = answer(call, "recommend", query, user_id, degraded, engine, make)
     if arm:
