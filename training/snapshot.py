@@ -15,9 +15,9 @@ from store.database import Database
 from store.journal import head_position
 from training.log import Log, Snapshot
 
-# Measured peaks: what a training needs whatever the log, and what each event adds.
-BASE_BYTES = 1.5e9
-EVENT_BYTES = 550
+# From measured peaks: what a training needs for 100,000 items, and what each event adds.
+BASE_BYTES = 2.7e9
+EVENT_BYTES = 430
 LEAST_WINDOW = 1000
 # Users with more events are not learned from, unless they are too many to be bots.
 BOT_EVENTS = 10_000
