@@ -91,19 +91,9 @@ class Trends:
 
 
 @kernel
-def _place(key: int) -> int:
-    return (key * 0x2545F4914F6CDD1D >> 40) % ALLOWANCE_SLOTS
-
-
-@kernel
-def _repeat_key(day: int, slot: int, code: int) -> int:
-    return day ^ (slot * 16 + code + 3) << 24
-
-
-@kernel
 def _within_allowance(allowances: Array, key: int, limit: int) -> bool:
     """Count a key in a fixed table. A newer key takes its place over, which only errs toward counting."""
-    place = _place(key)
+    place = (key * 0x2545F4914F6CDD1D >> 40) % ALLOWANCE_SLOTS
     if allowances[place, 0] != key:
         allowances[place, 0], allowances[place, 1] = key, 0
     allowances[place, 1] += 1
@@ -121,18 +111,15 @@ def _steps(events: Events, user_keys: Array, allowances: Array, anchor: int, wid
         if code < 0 and not refund:
             continue
         day = user_keys[position] + at // DAY
-        if not _within_allowance(allowances, _repeat_key(day, slot, code), DAILY_REPEATS):
+        if not _within_allowance(allowances, day ^ (slot * 16 + code + 3) << 24, DAILY_REPEATS):
             continue
         # Purchases have an allowance of their own, which no amount of looking uses up.
         if not _within_allowance(allowances, ~day if refund or code == target else day, DAILY_EVENTS):
             continue
+        # A refund counts as of its own moment: finding its purchase would make the sums depend on order.
         amount, code = (-1.0, target) if refund else (1.0, code)
         steps[position, TOTALS + code] = amount
-        # An older purchase has mostly decayed. Taking it off in full would cancel someone else's.
-        purchase = _repeat_key(day, slot, target)
-        if at == UNDATED or (refund and allowances[_place(purchase), 0] != purchase):
-            continue
-        for rate in range(RATES):
+        for rate in range(RATES if at != UNDATED else 0):
             decayed = amount * 2.0 ** ((at - anchor) / HALF_LIVES[rate])
             steps[position, ACTIVITY + rate] = decayed
             steps[position, PURCHASES + rate] = decayed if code == target else 0.0

@@ -86,11 +86,10 @@ def test_a_browser_cannot_introduce_an_item():
     assert ids(trending(shop_after([Event("u", "spam", "view", START, trusted=False)]))) == []
 
 
-def test_refunds_of_old_orders_leave_todays_purchases_alone():
-    old = [Event(f"u{n}", "a", "buy", START - 60 * DAY) for n in range(5)]
-    refunds = [event._replace(event="refund", at=START) for event in old]
-    shop = shop_after(old, crowd("a", 5, START, "buy"), crowd("b", 4, START, "buy"), refunds)
-    assert ids(trending(shop)) == ["a", "b"]
+def test_a_refund_counts_alike_before_and_after_its_purchase_arrives():
+    bought = crowd("a", 5, START - HOUR, "buy")
+    refunds = [event._replace(event="refund", at=START) for event in bought[:2]]
+    assert trending(shop_after(bought, refunds)).items == trending(shop_after(refunds, bought)).items
 
 
 def test_a_purchase_counts_after_any_amount_of_looking():
