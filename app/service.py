@@ -12,7 +12,6 @@ from app import metrics
 from app.experimenting import Experimenter
 from app.http.access import Access
 from app.live_model import LiveModel
-from app.memory import own_bytes
 from app.settings import Settings
 from engine.recommender import Engine
 from engine.shop import Shop
@@ -36,9 +35,6 @@ SQL_THREADS = 4
 START_RETRY_SECONDS = 1
 PRUNE_SECONDS = 3600
 INSTALLATION = "installation"
-# By default the cache gets what is left of this, which leaves a worker room to work in under 300 MB.
-WORKER_BYTES = 280_000_000
-LEAST_CACHE_MB = 32
 
 
 class Service:
@@ -65,7 +61,7 @@ class Service:
             reader,
             follower,
             outage,
-            max_bytes=(settings.cache_mb or LEAST_CACHE_MB) << 20,
+            max_bytes=settings.cache_mb << 20,
             on_lookup=metrics.count_cache,
         )
         self.model = LiveModel(self.shop, self.registry, outage)
@@ -111,8 +107,6 @@ class Service:
         # What is loaded by now lasts, so collections need not walk it. The model does not: it comes after.
         gc.freeze()
         await self.refresh(Change.MODEL)
-        if self.settings.cache_mb is None:
-            self.shoppers.max_bytes = max(WORKER_BYTES - own_bytes(), LEAST_CACHE_MB << 20)
         self.is_started = True
 
     async def keep_pruning(self) -> None:

@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+import psutil
 
 from app.demo.local import HOST, LocalNextbuy, free_port
-from app.memory import own_bytes
 from benchmarks.cases import GROUPS, HEAVY_EVENTS, HEAVY_USERS, RECOMMEND, Case, Draws, Request, encode
 from benchmarks.commands import MEGABYTE
 from benchmarks.load import drive
@@ -111,8 +111,14 @@ def serving(shop: LocalNextbuy, results: Results) -> Iterator[tuple[int, str]]:
         shop.started("serve", "--port", port, stdout=log, stderr=subprocess.STDOUT) as server,
     ):
         shop.wait_until_ready(server, port)
-        results.commands[START] = Cost(time.perf_counter() - began, own_bytes(server.pid) / MEGABYTE)
+        results.commands[START] = Cost(time.perf_counter() - began, _own_megabytes(server.pid))
         yield port, f"http://{HOST}:{port}"
-        results.worker_megabytes = own_bytes(server.pid) / MEGABYTE
+        results.worker_megabytes = _own_megabytes(server.pid)
     if results.failures:
         print(Path(log.name).read_text()[-3000:], file=sys.stderr)
+
+
+def _own_megabytes(pid: int) -> float:
+    """Resident memory without mapped files, such as the bundle and the libraries, which workers share."""
+    memory = psutil.Process(pid).memory_info()
+    return float(memory.rss - getattr(memory, "shared", 0)) / MEGABYTE

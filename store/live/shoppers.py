@@ -52,7 +52,7 @@ class Shoppers:
         self.redis: RedisCache | None = None
         self.nbytes = 0
         self._shop, self._reader, self._follower, self._outage = shop, reader, follower, outage
-        self.max_bytes, self._on_lookup = max_bytes, on_lookup
+        self._max_bytes, self._on_lookup = max_bytes, on_lookup
         self._entries: OrderedDict[str, _Entry] = OrderedDict()
         self._last_read: _Entry | None = None
         # A history from Redis is used only if it is no older than the last write to its slot of users.
@@ -174,7 +174,7 @@ class Shoppers:
             self._evict()
 
     def _evict(self) -> None:
-        while self.nbytes > self.max_bytes:
+        while self.nbytes > self._max_bytes:
             self._drop(next(iter(self._entries)))
 
     def _drop(self, digest: str) -> None:
