@@ -16,7 +16,7 @@ from store.journal import head_position
 from training.log import Log, Snapshot
 
 # From measured peaks: what a training needs for 100,000 items, and what each event adds.
-BASE_BYTES = 2.7e9
+BASE_BYTES = 3e9
 EVENT_BYTES = 430
 LEAST_WINDOW = 1000
 # Users with more events are not learned from, unless they are too many to be bots.
