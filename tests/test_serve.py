@@ -9,8 +9,9 @@ import httpx
 import pytest
 from openapi_spec_validator import validate
 
+from app.demo.local import free_port
 from tests.support.nextbuy import KEY, Installation
-from tests.support.processes import free_port, is_alive, wait_until
+from tests.support.processes import is_alive, wait_until
 
 SHOP = "https://shop.example"
 EVENT = b'{"user_id": "u", "item_id": "i", "event": "view"}'

@@ -16,9 +16,10 @@ from pathlib import Path
 
 import pytest
 
+from app.demo.local import free_port
 from tests.support.nextbuy import Client
 from tests.support.operations import TRAINING_SECONDS
-from tests.support.processes import Daemon, free_port, wait_until
+from tests.support.processes import Daemon, wait_until
 from tests.support.servers import require_program
 
 ROOT = Path(__file__).parents[2]

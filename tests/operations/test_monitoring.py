@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from app import logs
+from app.demo.local import free_port
 from app.settings import Settings
 from tests.support.nextbuy import KEY, Installation
 from tests.support.operations import Metrics, publish_copy
-from tests.support.processes import free_port
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -1,20 +1,15 @@
 """Starting, waiting for and stopping processes of our own."""
 
 import signal
-import socket
 import subprocess
 import time
 from contextlib import contextmanager, suppress
 
 import psutil
 
+from app.demo.local import free_port
+
 PATIENCE_SECONDS = 120
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def wait_until(condition, seconds=30, what=None):

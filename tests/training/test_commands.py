@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 
+from app.demo.local import free_port
 from engine.events import DAY
 from engine.items import Item
 from engine.recommender import Engine
@@ -16,7 +17,6 @@ from store.catalogue import upsert_items
 from store.runs import recent_runs
 from tests.support.logs import QUICK, clustered_rows, ids
 from tests.support.nextbuy import COMMAND
-from tests.support.processes import free_port
 from training.pipeline import Job, train
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
