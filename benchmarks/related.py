@@ -64,7 +64,7 @@ def main() -> None:
         build.refresh(split.known)
         engine = Engine(shop, build.bundle())
     shop.count(log.events[split.known], snapshot.user_keys[log.users[split.known]], split.known[split.known])
-    data, space, ids, nobody = build.encoders.data, build.space, shop.vocabulary.ids, shop.shopper(None, [])
+    data, space, ids, nobody = build.data, build.space, shop.vocabulary.ids, shop.shopper(None, [])
     rules, peers = Rules(K, at=shop.trends.newest), (slice(None), data.having(data.behaviors - 1))
     shelves: dict[str, tuple[Mask, Callable[[str], list[dict[str, str]]]]] = {
         "similar": (np.ones(len(log), np.bool_), lambda item: engine.similar(nobody, item, rules).items),

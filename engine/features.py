@@ -37,12 +37,17 @@ AGE_UNIT = 10 * SECOND
     KNOWN_INTENT_CONVERSION,
     KNOWN_DIRECT_PURCHASES,
     KNOWN_REPEATS,
+    KNOWN_HISTORY_LENGTH,
+    KNOWN_COHESION,
+    NEIGHBOURS_SHOPPERS,
+    NEIGHBOURS_CONVERSION,
+    NEIGHBOURS_DIRECT_PURCHASES,
     HISTORY_LENGTH,
     IDLE,
     VISIT_LENGTH,
     VISIT_PURCHASES,
     FIRST_OPINION,
-) = range(24)
+) = range(29)
 FIRST_TREND = FIRST_OPINION + OPINIONS
 # After the trends' columns come four for each behavior.
 OWN_COUNT, OWN_AGE, SHOPPER_COUNT, PATH_WEIGHT = range(4)
@@ -138,7 +143,7 @@ def add_catalogue(
 
 @kernel
 def add_opinions(features: Floats, opinions: Opinions, places: Slots, facts: Floats, rows: Slots) -> None:
-    """`facts` is the bundle's table of each item's shoppers, conversion and repeats; row -1 is the prior."""
+    """`facts` is the bundle's table of what training knew of each item; row -1 is the prior."""
     for position, place in enumerate(places):
         for column in range(OPINIONS):
             features[position, FIRST_OPINION + column] = (

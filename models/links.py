@@ -1,4 +1,4 @@
-"""Co-visitation: each item's strongest links to others, and plain facts about it."""
+"""Co-visitation: each item's strongest links to others."""
 
 from itertools import pairwise
 
@@ -51,33 +51,6 @@ def link_items(data: Interactions, wanted: Mask, each: int) -> tuple[Slots, Floa
         )
         _strongest(parts, sizes, wanted, start, links[start:end], strengths[start:end])
     return links, strengths
-
-
-def item_facts(data: Interactions) -> Floats:
-    """[items + 1, 5]: shoppers; how often interest, and more than a look, led to a purchase; how many
-    purchases came with neither; and how often a buyer bought again. The last row is for unknown items.
-    """
-    target = data.behaviors - 1
-    bought, earlier = data.having(target), data.pair_bits & (1 << target) - 1
-
-    def share(these: Mask, of: Mask, prior: float, weight: float) -> Array:
-        part, whole = (
-            np.bincount(data.pair_items[pairs], minlength=data.items + 1) for pairs in (these & of, of)
-        )
-        smoothed: Array = 20 * (part + prior * weight) / (whole + weight)
-        return smoothed
-
-    events = data.event_behaviors == target
-    purchases = data.event_users[events].astype(np.int64) << 32 | data.event_items[events]
-    distinct, counts = np.unique(purchases, return_counts=True)
-    again = np.isin(data.pair_users.astype(np.int64) << 32 | data.pair_items, distinct[counts > 1])
-    shares = (
-        share(bought, earlier > 0, prior=0.06, weight=8),
-        share(bought, earlier > 1, prior=0.1, weight=4),
-        share(earlier == 0, bought, prior=0.1, weight=3),
-        share(again, bought, prior=0, weight=3),
-    )
-    return np.column_stack((np.append(data.item_degrees, 0), *shares)).astype(np.float32)
 
 
 def _discounted(groups: scipy.sparse.csr_array) -> scipy.sparse.csr_array:

@@ -12,6 +12,7 @@ from engine.bundle import Bundle
 from engine.manifest import Manifest, seal
 from engine.recommender import Engine
 from models.fitting import Watcher
+from models.interactions import Interactions
 from models.ranker import Committee, RankerTrainer
 from training.encoders import Encoders, Order
 from training.export import export_encoders
@@ -30,6 +31,7 @@ UNJUDGED_SHARE = 0.1
 HIDDEN_SHARE = 0.08
 LEAST_LISTS = 60
 JUDGE_GROUPS = 7
+JUDGED_LISTS = 3000
 FEW_LISTS = 8000
 COMMITTEE = 4
 
@@ -38,6 +40,8 @@ class Build:
     """Holds the models while they train. `bundle` writes them out as they are."""
 
     encoders: Encoders
+    # What the next bundle counts its links, facts and graph from.
+    data: Interactions
 
     def __init__(
         self,
@@ -75,27 +79,29 @@ class Build:
             known, held_out = stopping.known, self.space.held_out(stopping)
         else:
             steps = {name: int(UNJUDGED_SHARE * count) for name, count in steps.items()}
-        self.encoders = Encoders(
-            Order(recipe, self.space.interactions(known), held_out, self._texts, steps), self._watcher
-        )
+        self.data = self.space.interactions(known)
+        self.encoders = Encoders(Order(recipe, self.data, held_out, self._texts, steps), self._watcher)
         self.report["curves"] |= {name: fitted.curve for name, fitted in self.encoders.fitted.items()}
 
     def refresh(self, known: Mask) -> None:
-        self.encoders.refresh(self.space.interactions(known))
+        self.data = self.space.interactions(known)
+        self.encoders.refresh(self.data)
 
     def collect_lists(self, folds: list[Split]) -> ListCollector:
-        """Fit the encoders on what each fold knows, and play its queries to them."""
+        """Play each fold's queries to a bundle that has never seen their answers."""
         collector, hidden = ListCollector(), self._hidden_events()
         # Without times, every label is an item with events. One that has none could never be among them.
         never_touched = np.setdiff1d(
             self.space.slots, self.space.slots[self.space.row_of[self.snapshot.log.slots]]
         )
         unjudged = NO_SLOTS if self.snapshot.timed else never_touched.astype(np.int32)
+        # Encoders cannot forget, so they start from what every fold knows. Counts are made anew for each.
+        self.fit_encoders(np.logical_and.reduce([~hidden, *(fold.known for fold in folds)]))
         for number, fold in enumerate(folds):
-            if number:
+            if not self.snapshot.timed:
+                self.data = self.space.interactions(fold.known & ~hidden)
+            elif number:
                 self.refresh(fold.known & ~hidden)
-            else:
-                self.fit_encoders(fold.known & ~hidden)
             shop = self.snapshot.shop()
             moments = self._watched(replay(self.snapshot, shop, fold, hidden), len(fold.queries.cuts))
             collector.collect(Engine(shop, self.bundle()), moments, unjudged)
@@ -108,7 +114,7 @@ class Build:
             self.report["notes"].append("Too few purchases for the ranker, so a plain rule ranks.")
             return
         lists, shuffled = collector.lists(), self._random.permutation(np.unique(users))
-        groups = np.array_split(shuffled, min(JUDGE_GROUPS, len(shuffled)))
+        groups = np.array_split(shuffled, min(max(JUDGE_GROUPS, len(users) // JUDGED_LISTS), len(shuffled)))
         for number, judges in enumerate(groups[: COMMITTEE if len(users) < FEW_LISTS else 1]):
             judged = np.isin(users, judges)
             ranker = RankerTrainer(self.recipe.ranker, lists, self.recipe.seed + number)
@@ -125,7 +131,7 @@ class Build:
         shutil.rmtree(self.folder, ignore_errors=True)
         self.folder.mkdir(parents=True)
         self.report["index"] = export_encoders(
-            self.encoders, self.space, self._texts, self.recipe.links, self.folder
+            self.encoders, self.data, self.space, self._texts, self.recipe.links, self.folder
         )
         if self.ranker:
             self.ranker.export(self.folder / "ranker.onnx")

@@ -51,7 +51,6 @@ class Encoders:
     def carry_out(self, order: Order) -> dict[str, Fitted]:
         if ranks()[0] == 0:
             _exchange(order)
-        self.data = order.data
         return {
             "dbmr": self.dbmr.fit(order.data, order.held_out, order.steps["dbmr"], self._watcher),
             "dnclr": self.dnclr.fit(order.data, order.held_out, order.steps["dnclr"], self._watcher),

@@ -9,7 +9,9 @@ import orjson
 from engine.arrays import Array, Floats
 from engine.index import VectorIndex
 from engine.manifest import IDS_FILE, USER_FILE
-from models.links import item_facts, link_items
+from models.facts import item_facts
+from models.interactions import Interactions
+from models.links import link_items
 from training.encoders import Encoders
 from training.space import Space
 
@@ -17,16 +19,18 @@ CALIBRATION_QUERIES = 400
 
 
 def export_encoders(
-    encoders: Encoders, space: Space, texts: Floats | None, links: int, folder: Path
+    encoders: Encoders, data: Interactions, space: Space, texts: Floats | None, links: int, folder: Path
 ) -> dict[str, Any]:
-    """Everything but the ranker and the manifest. Returns each index's kind and measured recall."""
-    data, snapshot = encoders.data, space.snapshot
+    """Everything but the ranker and the manifest. Returns each index's kind and measured recall.
+
+    Links, facts and DBMR's graph are those of `data`, which may hold more than the encoders learned from.
+    """
+    snapshot = space.snapshot
     dbmr_tables, dbmr_ids, dbmr_users = encoders.dbmr.export(data, folder)
     dnclr_tables, dnclr_ids, dnclr_queries = encoders.dnclr.export(folder)
-    arrays: dict[str, Array] = (
-        dbmr_tables | dnclr_tables | {"item_keys": space.keys, "item_facts": item_facts(data)}
-    )
+    arrays: dict[str, Array] = dbmr_tables | dnclr_tables | {"item_keys": space.keys}
     arrays["links"], arrays["link_strengths"] = link_items(data, space.sellable, links)
+    arrays["item_facts"] = item_facts(data, arrays["links"], arrays["link_strengths"])
     queries = {"dbmr_items": _some(dbmr_users), "dnclr_items": dnclr_queries}
     findable = {"dbmr_items": arrays["dbmr_items"].any(axis=1), "dnclr_items": data.item_degrees > 0}
     if texts is not None:

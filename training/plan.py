@@ -6,7 +6,7 @@ import numpy as np
 
 from engine.arrays import Mask
 from training.gate import LEAST_QUERIES
-from training.log import Snapshot
+from training.log import Log, Snapshot
 from training.splits import Split, moment_before, split_by_time, split_by_user
 
 GATE_SHARE = 0.05
@@ -18,10 +18,14 @@ QUERIES_PER_VISIT = 16
 WINDOWS = (0.17, 0.17, 0.2)
 # Many purchases may share a moment, and a window must leave something before it to learn from.
 LEAST_KNOWN_SHARE = 0.1
+# Without times a user gives one query a fold, and the ranker has less to go on, so it needs more of them.
+UNORDERED_QUERIES = 48_000
+UNORDERED_FOLDS = 4
+FOLD_SHARE = 0.125
 
 
 class Plan(NamedTuple):
-    """Each split knows at least as much as the one before it."""
+    """No fold knows its own answers or the gate's. In a timed log, none knows a later fold's either."""
 
     folds: list[Split]
     gate: Split
@@ -41,11 +45,7 @@ def plan(snapshot: Snapshot, fresh: Mask | None, random: np.random.Generator) ->
         gate = split_by_user(
             log, target, everything, min(for_gate, GATE_QUERIES), random, fresh if fair else None
         )
-        most = min(RANKER_QUERIES, purchases // 5)
-        folds = [split_by_user(log, target, gate.known, most, random)]
-        if len(folds[0].queries.cuts) < RANKER_QUERIES // 2:
-            folds.insert(0, split_by_user(log, target, folds[0].known, most, random))
-        return Plan(folds, gate, fair)
+        return Plan(_unordered_folds(log, target, gate.known, random), gate, fair)
 
     end = moment_before(log, target, for_gate)
     gate, fair = split_by_time(log, target, end, None, GATE_QUERIES, 1, random), False
@@ -68,3 +68,14 @@ def plan(snapshot: Snapshot, fresh: Mask | None, random: np.random.Generator) ->
         end = start
     unasked = Split(gate.known, gate.queries.take(np.arange(0)))
     return Plan(folds or [unasked], gate, fair)
+
+
+def _unordered_folds(log: Log, target: int, known: Mask, random: np.random.Generator) -> list[Split]:
+    """Each holds out other purchases and knows all the rest, so its counts are nearly those of serving."""
+    most = int(FOLD_SHARE * (log.codes == target).sum())
+    folds, unasked, wanted = list[Split](), known.copy(), UNORDERED_QUERIES
+    while wanted and len(folds) < UNORDERED_FOLDS:
+        folds.append(split_by_user(log, target, known, min(most, wanted), random, unasked))
+        unasked &= folds[-1].known
+        wanted -= len(folds[-1].queries.cuts)
+    return folds

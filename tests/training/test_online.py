@@ -39,13 +39,13 @@ def served(request, tmp_path_factory):
 
 def test_the_online_dbmr_vector_equals_the_trained_one(served, tmp_path):
     encoders = served.build.encoders
-    trained = encoders.dbmr.export(encoders.data, tmp_path)[2]
+    trained = encoders.dbmr.export(served.build.data, tmp_path)[2]
     online = [served.taste(served.shopper(user_id)).dbmr for user_id in served.snapshot.user_ids]
     np.testing.assert_allclose(online, trained, atol=1e-4)
 
 
 def test_served_dnclr_scores_equal_the_torch_models(served):
-    trainer, data = served.build.encoders.dnclr, served.build.encoders.data
+    trainer, data = served.build.encoders.dnclr, served.build.data
     users = np.arange(20)
     with torch.no_grad():
         context = trainer.sampler.context(users, data.event_starts[users + 1])
