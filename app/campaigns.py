@@ -30,8 +30,7 @@ def current_engine(settings: Settings, database: Database) -> Engine:
     for changed in changed_items(database):
         changed.apply_to(shop)
     checkpoint = read_checkpoint(database)
-    if checkpoint.trends:
-        shop.load_trends(checkpoint.trends)
+    shop.load_trends(checkpoint.unpacked(shop.behaviors))
     position, end = checkpoint.position, reader.tail(checkpoint.position).head
     while position < end:
         tail = reader.tail(position, end)

@@ -92,9 +92,7 @@ class Experimenter:
         service, chosen, engine = self._service, experiment.variants[variant], None
         if chosen.version:
             key = chosen.version, (await service.run(service.registry.get, chosen.version)).users_erased
-            engine = engines[key] = self._engines.get(key) or Engine(
-                service.shop, await service.run(service.registry.load, chosen.version)
-            )
+            engine = engines[key] = self._engines.get(key) or await service.model.load(chosen.version)
         return Arm(
             variant, chosen.model, engine, {"name": experiment.name, "variant": VARIANT_NAMES[variant]}
         )

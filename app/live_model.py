@@ -3,10 +3,9 @@
 import asyncio
 import logging
 
-from engine.bundle import Bundle
 from engine.errors import NextbuyError
-from engine.events import Behaviors, Event
-from engine.recommender import Engine
+from engine.join import Join
+from engine.recommender import Engine, rehearse
 from engine.shop import Shop
 from engine.shopper import Shopper
 from store.live.threads import Lane, Outage, UnavailableError
@@ -29,11 +28,13 @@ class LiveModel:
         self._serving: tuple[str, bool] | None = None
         self._reported: set[str] = set()
         self._outgoing: Engine | None = None
+        self._handover: asyncio.TimerHandle | None = None
+        self._rehearsed: set[frozenset[str]] = set()
 
     def engine_for(self, shopper: Shopper, requests_in_hand: int) -> Engine:
         """A new model must work out each shopper afresh. While that makes a queue, the old one helps out."""
         outgoing = self._outgoing
-        if outgoing and requests_in_hand > BUSY_REQUESTS and outgoing.ranking.remembers(shopper):
+        if outgoing and requests_in_hand > BUSY_REQUESTS and outgoing.remembers(shopper):
             return outgoing
         return self.engine
 
@@ -50,17 +51,25 @@ class LiveModel:
         if self.engine.version != lineage[0].version:
             raise NextbuyError("The live model did not load.")
 
+    async def load(self, version: str) -> Engine:
+        """An engine for a kept model. All that grows with its size is done off the loop."""
+        bundle = await self._lane.run(self._registry.load, version)
+        await self._lane.run(bundle.touch)
+        # A bundle with other parts needs other kernels. Before the first request, the loop may compile them.
+        if (parts := frozenset(bundle.arrays)) not in self._rehearsed and self.is_loaded:
+            await self._lane.run(rehearse, self._shop.behaviors, bundle)
+        self._rehearsed.add(parts)
+        engine = Engine(self._shop, bundle, await self._lane.run(Join.of, self._shop, bundle))
+        engine.warm_up()
+        return engine
+
     async def _serve(self, record: ModelRecord) -> bool:
         # Loading again after an erasure lets go of the deleted file of users' embeddings.
         wanted = (record.version, record.users_erased)
         if wanted == self._serving:
             return True
         try:
-            bundle = await self._lane.run(self._registry.load, record.version)
-            if self.is_loaded and self._serving is None:  # requests are being answered meanwhile
-                await self._lane.run(_rehearse, self._shop.behaviors, bundle)
-            engine = Engine(self._shop, bundle)
-            engine.warm_up()
+            engine = await self.load(record.version)
         except UnavailableError:
             raise
         except (NextbuyError, OSError) as error:
@@ -68,19 +77,16 @@ class LiveModel:
                 self._reported.add(record.version)
                 log.error("A model did not load", extra={"version": record.version, "cause": str(error)})
             return False
-        self._outgoing, self.engine, self._serving = self.engine, engine, wanted
-        asyncio.get_running_loop().call_later(HANDOVER_SECONDS, self._end_handover, wanted)
+        self._hand_over(self.engine)
+        self.engine, self._serving = engine, wanted
         log.info("Serving a model", extra={"version": record.version})
         return True
 
-    def _end_handover(self, served: tuple[str, bool]) -> None:
-        if self._serving in (served, None):
-            self._outgoing = None
-
-
-def _rehearse(behaviors: Behaviors, bundle: Bundle) -> None:
-    """A machine's first model needs kernels compiled. A shop of its own lets that happen off the loop."""
-    shop = Shop(behaviors)
-    engine = Engine(shop, bundle)
-    shop.observe([Event("sample", item_id, behaviors.names[0]) for item_id in shop.vocabulary.ids[:10]])
-    engine.warm_up()
+    def _hand_over(self, outgoing: Engine | None) -> None:
+        if self._handover:
+            self._handover.cancel()
+        # Unmapping a bundle takes milliseconds, so a thread drops the last reference.
+        retired, self._outgoing = [self._outgoing], outgoing
+        loop = asyncio.get_running_loop()
+        loop.run_in_executor(None, retired.clear)
+        self._handover = loop.call_later(HANDOVER_SECONDS, self._hand_over, None) if outgoing else None

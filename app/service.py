@@ -12,8 +12,9 @@ from app import metrics
 from app.experimenting import Experimenter
 from app.http.access import Access
 from app.live_model import LiveModel
+from app.memory import release_freed
 from app.settings import Settings
-from engine.recommender import Engine
+from engine.recommender import Engine, rehearse
 from engine.shop import Shop
 from engine.shopper import Shopper
 from store.database import Database
@@ -107,6 +108,7 @@ class Service:
         # What is loaded by now lasts, so collections need not walk it. The model does not: it comes after.
         gc.freeze()
         await self.refresh(Change.MODEL)
+        release_freed()
         self.is_started = True
 
     async def keep_pruning(self) -> None:
@@ -128,8 +130,7 @@ class Service:
         if self.settings.redis_url:
             self.redis = RedisCache(self.settings.redis_url, await self.run(_installation_id, self.database))
             self.shoppers.redis = self.recorder.redis = self.redis
-        # Compiling can take long on a machine's first start. Nothing else uses the shop yet, so a thread may.
-        await self.run(self.engine.warm_up)
+        await self.run(rehearse, self.behaviors, None)
         await self.shopkeeper.load_items()
         await self.shopkeeper.load_trends()
 

@@ -14,11 +14,12 @@ from unittest.mock import patch
 import numpy as np
 
 from app.settings import load_settings
+from engine.appraiser import Appraiser
 from engine.arrays import NO_SLOTS, Floats, Slots
 from engine.features import FIRST_OPINION
 from engine.recommender import Engine
 from engine.rules import Model
-from engine.shortlist import DBMR_GAP, DNCLR_GAP, Appraiser
+from engine.shortlist import DBMR_GAP, DNCLR_GAP
 from store.database import Database
 from training.evaluate import figures, hold_out, train_without
 from training.pipeline import Job

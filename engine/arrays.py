@@ -26,9 +26,11 @@ def kernel(function: Function) -> Function:
 
 
 def grown(array: Array, length: int, fill: float = 0) -> Array:
-    """A longer copy of an array."""
-    longer = np.full((length, *array.shape[1:]), fill, array.dtype)
+    """A longer copy of an array. Zeros take no memory until they are written to."""
+    longer = np.zeros((length, *array.shape[1:]), array.dtype)
     longer[: len(array)] = array
+    if fill:
+        longer[len(array) :] = fill
     return longer
 
 
@@ -36,19 +38,16 @@ def grown(array: Array, length: int, fill: float = 0) -> Array:
 def best(scores: Array, count: int) -> Slots:
     """The positions of the highest scores, best first. The earlier of two equal scores wins."""
     count = min(count, len(scores))
-    chosen, held = np.empty(count, np.int32), 0
-    if count == 0:
-        return chosen
-    for position in range(len(scores)):
+    chosen, held = np.empty(count, np.int32), np.empty(count, scores.dtype)
+    for position in range(len(scores) if count else 0):
         score = scores[position]
-        if held == count and score <= scores[chosen[count - 1]]:
+        if position >= count and score <= held[count - 1]:
             continue
-        held = min(held + 1, count)
-        place = held - 1
-        while place > 0 and scores[chosen[place - 1]] < score:
-            chosen[place] = chosen[place - 1]
+        place = min(position, count - 1)
+        while place > 0 and held[place - 1] < score:
+            chosen[place], held[place] = chosen[place - 1], held[place - 1]
             place -= 1
-        chosen[place] = position
+        chosen[place], held[place] = position, score
     return chosen
 
 
@@ -66,20 +65,36 @@ def dots(table: Floats, rows: Slots, vector: Floats) -> Floats:
 
 
 @kernel
-def locate(wanted: Slots, held: Slots, marks: Slots) -> tuple[Slots, int]:
-    """Where each wanted slot is in `held` (-1 if absent), and how many are absent.
+def locate(wanted: Slots, held: Slots, marks: Slots) -> Slots:
+    """Where each wanted slot is in `held`: -1 if it is absent, or is -1 itself.
 
     `marks` is scratch space: -1 for every slot, before and after, here and in every other kernel.
     """
     for position, slot in enumerate(held):
         marks[slot] = position
-    positions, absent = np.empty(len(wanted), np.int32), 0
+    positions = np.empty(len(wanted), np.int32)
     for position, slot in enumerate(wanted):
-        positions[position] = marks[slot]
-        absent += marks[slot] < 0
+        positions[position] = marks[slot] if slot >= 0 else -1
     for slot in held:
         marks[slot] = -1
-    return positions, absent
+    return positions
+
+
+@kernel
+def joined(held: Slots, wanted: Slots, marks: Slots) -> tuple[Slots, Slots]:
+    """`held`, then those of the distinct `wanted` that it lacks; and where each wanted slot is in that."""
+    positions, both, count = (
+        locate(wanted, held, marks),
+        np.empty(len(held) + len(wanted), np.int32),
+        len(held),
+    )
+    for position, slot in enumerate(held):
+        both[position] = slot
+    for position, slot in enumerate(wanted):
+        if positions[position] < 0:
+            both[count], positions[position] = slot, count
+            count += 1
+    return both[:count], positions
 
 
 @kernel

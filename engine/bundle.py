@@ -1,5 +1,6 @@
 """A trained model on disk: arrays, FAISS indexes, ONNX graphs and a manifest. No pickle."""
 
+from mmap import PAGESIZE
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,7 @@ class Bundle:
             self.users: Array | None = _mapped(folder / USER_FILE)
         except FileNotFoundError:
             self.users = None
+        self.user_keys = np.zeros(0, np.int64) if self.users is None else self.users["key"].copy()
 
     @classmethod
     def load(cls, folder: Path) -> "Bundle":
@@ -48,10 +50,14 @@ class Bundle:
                 f"The model in {folder} is damaged: {cause}. Train again, or roll back."
             ) from error
 
-    def item_ids(self) -> list[str]:
-        """The id of each row."""
-        ids: list[str] = orjson.loads(self._ids.tobytes())
-        return ids
+    def touch(self) -> None:
+        """Map every page now, so that the first requests do not stop for each."""
+        for array in self.arrays.values():
+            array.reshape(-1)[:: PAGESIZE // array.itemsize].sum()
+
+    def item_ids(self, rows: Array) -> list[str]:
+        ids = orjson.loads(self._ids.tobytes())
+        return [ids[row] for row in rows.tolist()]
 
 
 def _mapped(file: Path) -> Array:

@@ -9,11 +9,15 @@ import orjson
 from engine.arrays import Mask, Slots, grown
 from engine.items import Item
 from engine.labels import Labels
+from engine.ragged import Ragged
 from engine.rules import Filter
 
 UNLISTED, AVAILABLE, UNAVAILABLE, DELETED = range(4)
 CARD_FIELDS = ("title", "brand", "categories", "price", "url", "image_url")
-REMEMBERED_FILTER_BYTES = 16 << 20
+# What the remembered filters may weigh, for each slot. One weighs 1 to 6 bytes.
+FILTER_BYTES = 64
+# After more changes than this, what was worked out from the catalogue is better worked out anew.
+FEW_CHANGES = 100
 
 
 class Offer(NamedTuple):
@@ -24,13 +28,19 @@ class Offer(NamedTuple):
     # The same products as a list; only for a filter.
     listing: Slots | None = None
 
+    @property
+    def nbytes(self) -> int:
+        masks = 1 if self.products is self.items else 2
+        return masks * len(self.items) + (0 if self.listing is None else self.listing.nbytes)
+
 
 class Catalogue:
     """Arrays by slot. A product is a group of variants, or an item that has no group."""
 
     def __init__(self, admit_unlisted: bool) -> None:
         self._admit_unlisted = admit_unlisted
-        self._cards: dict[int, bytes] = {}
+        self._cards = Ragged(np.uint8)
+        self._listed = 0
         self._lenders: dict[int, str] = {}
         self._offers: dict[Filter | None, Offer] = {}
         self.labels = Labels()
@@ -40,11 +50,13 @@ class Catalogue:
         self.listed_at = np.zeros(0, np.int64)
         self.product_of: Slots = np.zeros(0, np.int32)
         self.variants: dict[int, set[int]] = {}
-        self.revision = 0
+        # The products that changed since this was last emptied; None if there were many.
+        self.relisted: list[int] | None = None
         self.grouping_revision = 0
 
     def grow(self, capacity: int) -> None:
         self.labels.grow(capacity)
+        self._cards.grow(capacity)
         self.status = grown(self.status, capacity)
         self.sighted = grown(self.sighted, capacity)
         self.price = grown(self.price, capacity, np.nan)
@@ -55,24 +67,28 @@ class Catalogue:
         self._offers.clear()
 
     def list_item(self, slot: int, product: int, item: Item) -> None:
+        self._listed += not self._is_listed(slot)
         self.status[slot] = AVAILABLE if item.available else UNAVAILABLE
         # A group's id stands for its variants in the models, so it borrows the first one's description.
-        lends = self.status[product] == UNLISTED and item.item_id <= self._lenders.get(product, item.item_id)
+        lends = self.status.item(product) == UNLISTED and item.item_id <= self._lenders.get(
+            product, item.item_id
+        )
         if lends:
             self._lenders[product] = item.item_id
         for described in (slot, product) if lends else (slot,):
             self.labels.assign(described, item)
             self.price[described] = np.nan if item.price is None else item.price
             self.listed_at[described] = item.listed_at
-        # orjson's own buffer is far larger than its text.
-        self._cards[slot] = memoryview(orjson.dumps([getattr(item, name) for name in CARD_FIELDS])).tobytes()
+        card = orjson.dumps([getattr(item, name) for name in CARD_FIELDS])
+        self._cards[slot] = np.frombuffer(card, np.uint8)
         self._regroup(slot, product)
-        self._changed()
+        self._changed(product)
 
     def delete_item(self, slot: int) -> None:
+        self._listed -= self._is_listed(slot)
         self.status[slot] = DELETED
-        self._cards.pop(slot, None)
-        self._changed()
+        self._cards[slot] = []
+        self._changed(int(self.product_of[slot]))
 
     def unlist_item(self, slot: int) -> None:
         self.list_item(slot, slot, Item(""))
@@ -89,11 +105,11 @@ class Catalogue:
     def replace_sightings(self, slots: Slots) -> None:
         self.sighted[:] = False
         self.sighted[slots] = True
-        self._changed()
+        self._changed(None)
 
     def card(self, slot: int) -> dict[str, Any] | None:
         """What a shelf shows of a listed item."""
-        card = self._cards.get(slot)
+        card = self._cards[slot].tobytes()
         return dict(zip(CARD_FIELDS, orjson.loads(card), strict=True)) if card else None
 
     def knows(self, slot: int) -> bool:
@@ -109,7 +125,7 @@ class Catalogue:
             if self.variants:
                 products = np.zeros_like(items)
                 products[self.product_of[items]] = True
-            if len(self._offers) * len(items) * 2 > REMEMBERED_FILTER_BYTES:
+            if sum(known.nbytes for known in self._offers.values()) > FILTER_BYTES * len(items):
                 self._offers.clear()
             listing = np.flatnonzero(products).astype(np.int32) if wanted else None
             offer = self._offers[wanted] = Offer(items, products, listing)
@@ -117,11 +133,14 @@ class Catalogue:
 
     @property
     def has_items(self) -> bool:
-        return bool(self._cards)
+        return self._listed > 0
 
     @property
     def _shows_unlisted(self) -> bool:
-        return self._admit_unlisted or not self._cards
+        return self._admit_unlisted or not self._listed
+
+    def _is_listed(self, slot: int) -> bool:
+        return self.status.item(slot) in (AVAILABLE, UNAVAILABLE)
 
     def _eligible(self) -> Mask:
         eligible: Mask = self.status == AVAILABLE
@@ -144,7 +163,7 @@ class Catalogue:
         return items
 
     def _regroup(self, slot: int, product: int) -> None:
-        former = int(self.product_of[slot])
+        former = self.product_of.item(slot)
         if former == product:
             return
         if former != slot:
@@ -156,6 +175,10 @@ class Catalogue:
         self.product_of[slot] = product
         self.grouping_revision += 1
 
-    def _changed(self) -> None:
-        self.revision += 1
+    def _changed(self, product: int | None) -> None:
         self._offers.clear()
+        # The first listing and the last decide whether all the unlisted items are shown.
+        if product is None or self.relisted is None or len(self.relisted) == FEW_CHANGES or self._listed <= 1:
+            self.relisted = None
+        else:
+            self.relisted.append(product)

@@ -23,9 +23,10 @@ KINDS = 4
     SHARED_INTENT,
     BOUGHT_ALL,
     LEADS_TO_ALL,
+    STRONGEST_LEAD,
     STRONGEST,
-) = range(9)
-CHANNELS = 9
+) = range(10)
+CHANNELS = 10
 
 LINKS_READ = 16_000
 
@@ -35,26 +36,20 @@ class Spread(NamedTuple):
 
     rows: Slots
     channels: Floats
+    # One number to choose candidates by.
+    pulls: Floats
     # Twice the rank of the shopper's item, plus 1 if the two are mainly bought together.
     sources: Slots
 
 
+@kernel
 def spread(
     links: Slots, strengths: Floats, touched: Array, rows: Slots, behaviors: int, marks: Slots
-) -> Spread:
-    """`rows` are those of the shopper's touched products, newest first."""
-    return Spread(*_spread(links, strengths, touched, rows, behaviors, marks))
-
-
-@kernel
-def _spread(
-    links: Slots, strengths: Floats, touched: Array, rows: Slots, behaviors: int, marks: Slots
-) -> tuple[Slots, Floats, Slots]:
+) -> tuple[Slots, Floats, Floats, Slots]:
+    """The fields of a Spread. `rows` are those of the shopper's touched products, newest first."""
     # A long history reads only each item's strongest links, so the cost is bounded.
-    depth = min(links.shape[1], LINKS_READ // max(len(rows), 1))
-    reached, count = np.empty(len(rows) * depth, np.int32), 0
-    sources = np.empty(len(reached), np.int32)
-    channels = np.empty((len(reached), CHANNELS), np.float32)
+    reached, targets = _reach(links, rows, min(links.shape[1], LINKS_READ // max(len(rows), 1)), marks)
+    channels, sources = np.zeros((len(reached), CHANNELS), np.float32), np.zeros(len(reached), np.int32)
     for rank, row in enumerate(rows):
         bits, dated = touched[rank, BEHAVIOR_BITS], touched[rank, LATEST] != UNDATED
         last = np.float32(0.5**rank if dated else 0)
@@ -62,18 +57,11 @@ def _spread(
         slow = np.float32((1 + rank) ** -0.5 if dated else 1)
         bought = np.float32(bits >> behaviors - 1)
         intent = np.float32(bits > 1 and not bought)
-        for place in range(depth if row >= 0 else 0):
-            other = links[row, place]
-            if other < 0:
+        for place, to in enumerate(targets[rank]):
+            if to < 0:
                 break
-            if marks[other] < 0:
-                marks[other], reached[count] = count, other
-                for channel in range(CHANNELS):
-                    channels[count, channel] = 0
-                count += 1
-            to = marks[other]
             nearby, shared = strengths[row, place, NEARBY], strengths[row, place, SHARED]
-            together = strengths[row, place, BOUGHT]
+            together, lead = strengths[row, place, BOUGHT], slow * strengths[row, place, LEADS_TO]
             channels[to, NEARBY_LAST] += last * nearby
             channels[to, NEARBY_ALL] += slow * nearby
             channels[to, SHARED_RECENT] += recent * shared
@@ -81,21 +69,34 @@ def _spread(
             channels[to, SHARED_PURCHASES] += slow * bought * shared
             channels[to, SHARED_INTENT] += slow * intent * shared
             channels[to, BOUGHT_ALL] += slow * together
-            channels[to, LEADS_TO_ALL] += slow * strengths[row, place, LEADS_TO]
-            strength = slow * (nearby + shared + together)
-            if strength >= channels[to, STRONGEST]:
-                channels[to, STRONGEST] = strength
-                sources[to] = 2 * rank + (together > 0 and together >= shared)
-    for row in reached[:count]:
-        marks[row] = -1
-    return reached[:count], channels[:count], sources[:count]
-
-
-@kernel
-def pull(channels: Floats) -> Floats:
-    """One number to choose candidates by."""
-    pulls = np.empty(len(channels), np.float32)
+            channels[to, LEADS_TO_ALL] += lead
+            channels[to, STRONGEST_LEAD] = max(lead, channels[to, STRONGEST_LEAD])
+            strength, strongest = slow * (nearby + shared + together), channels[to, STRONGEST]
+            source = 2 * rank + ((together > 0) & (together >= shared))
+            sources[to] = source if strength >= strongest else sources[to]
+            channels[to, STRONGEST] = max(strength, strongest)
+    pulls = np.empty(len(reached), np.float32)
     for position, row in enumerate(channels):
         recent = row[NEARBY_LAST] + row[SHARED_RECENT]
         pulls[position] = 2 * recent + row[NEARBY_ALL] + row[SHARED_ALL] + row[BOUGHT_ALL] + row[LEADS_TO_ALL]
-    return pulls
+    return reached, channels, pulls, sources
+
+
+@kernel
+def _reach(links: Slots, rows: Slots, depth: int, marks: Slots) -> tuple[Slots, Slots]:
+    """The distinct rows that are linked to, and each link's place among them, padded with -1."""
+    reached, count = np.empty(len(rows) * depth + 1, np.int32), 0
+    targets = np.full((len(rows), depth), -1, np.int32)
+    for rank, row in enumerate(rows):
+        for place in range(depth if row >= 0 else 0):
+            other = links[row, place]
+            if other < 0:
+                break
+            # No branch on the mark, so that many are fetched from memory at once.
+            mark = marks[other]
+            reached[count] = other
+            marks[other] = targets[rank, place] = count if mark < 0 else mark
+            count += mark < 0
+    for row in reached[:count]:
+        marks[row] = -1
+    return reached[:count], targets

@@ -9,8 +9,9 @@ import numpy as np
 from engine.arrays import Array, Floats, Slots, kernel
 from engine.covisitation import STRONGEST
 from engine.events import MINUTE, SECOND, UNDATED
-from engine.history import BEHAVIOR_BITS, COUNTS, EVENTS_SINCE, IN_CART, LATEST, PRODUCT
+from engine.history import BEHAVIOR_BITS, COUNTS, EVENTS_SINCE, IN_CART, LATEST, MODEL_ITEMS, PRODUCT
 from engine.labels import LabelTable
+from engine.paths import path_weights
 from engine.shortlist import LINK_SHARE, OPINIONS, STEPS, TEXT_MEAN, Opinions
 from engine.trends import TOTALS
 
@@ -59,9 +60,20 @@ def _age(at: int, moment: int) -> float:
 
 
 @kernel
-def describe_shopper(touched: Array, at: int, path_weights: Floats) -> Floats:
+def behavior_paths(touched: Array) -> Floats:
+    """A shopper's transition strengths over all the shop's behaviors: [K, K]."""
+    set_counts = np.zeros((1, 1 << (touched.shape[1] - COUNTS) // 2), np.int64)
+    for bits in touched[:MODEL_ITEMS, BEHAVIOR_BITS]:
+        set_counts[0, bits] += 1
+    weights: Floats = path_weights(set_counts)[0]
+    return weights
+
+
+@kernel
+def _describe_shopper(touched: Array, at: int) -> Floats:
     """A row of features with only those filled in that are the same for every candidate."""
-    behaviors = len(path_weights)
+    into_target = behavior_paths(touched)[-1]
+    behaviors = len(into_target)
     by_behavior = FIRST_TREND + TOTALS + behaviors
     row = np.zeros(by_behavior + 4 * behaviors, np.float32)
     row[HISTORY_LENGTH] = len(touched)
@@ -76,14 +88,14 @@ def describe_shopper(touched: Array, at: int, path_weights: Floats) -> Floats:
             row[VISIT_LENGTH] += 1
             row[VISIT_PURCHASES] += touched[rank, COUNTS + 2 * behaviors - 1] == later
     for code in range(behaviors):
-        row[by_behavior + 4 * code + PATH_WEIGHT] = path_weights[code]
+        row[by_behavior + 4 * code + PATH_WEIGHT] = into_target[code]
     return row
 
 
 @kernel
-def describe_history(shopper: Floats, touched: Array, ranks: Slots, at: int) -> Floats:
+def describe_history(touched: Array, ranks: Slots, at: int) -> Floats:
     """A row for each candidate, with what this shopper did with it. `ranks` are its rows in `touched`."""
-    behaviors = (touched.shape[1] - COUNTS) // 2
+    shopper, behaviors = _describe_shopper(touched, at), (touched.shape[1] - COUNTS) // 2
     by_behavior = len(shopper) - 4 * behaviors
     features = np.empty((len(ranks), len(shopper)), np.float32)
     for position, rank in enumerate(ranks):
@@ -147,7 +159,7 @@ def add_opinions(features: Floats, opinions: Opinions, places: Slots, facts: Flo
     for position, place in enumerate(places):
         for column in range(OPINIONS):
             features[position, FIRST_OPINION + column] = (
-                opinions[place, column] * np.float32(1 / STEPS)
+                opinions[column, place] * np.float32(1 / STEPS)
             ) ** 2
         for column in range(facts.shape[1]):
             features[position, KNOWN_SHOPPERS + column] = facts[rows[position], column]

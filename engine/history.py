@@ -1,12 +1,11 @@
 """A shopper's events, bounded and in one order however they arrived, and their summary by product."""
 
-from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.arrays import Mask, Slots, kernel
+from engine.arrays import Array, Mask, Slots, kernel
 from engine.events import ABSENT_CODE, REFUND_CODE, REMOVE_CODE, Behaviors
 
 # [events, 3], oldest first.
@@ -30,6 +29,8 @@ class Summary(NamedTuple):
     touched: NDArray[np.int64]
     # `touched`, then the products whose every event was cancelled.
     seen: NDArray[np.int64]
+    # What was summed up.
+    events: Events
 
 
 def order_keys(events: Events, keys: NDArray[np.int64]) -> tuple[NDArray[np.int64], ...]:
@@ -59,35 +60,57 @@ def bounded(events: Events) -> Mask:
     return keep[::-1]
 
 
-def standing(events: Events, behaviors: Behaviors) -> Events:
-    """The events, with a negative code on each one that was cancelled.
+@kernel
+def narrowed(events: Events) -> Array:
+    """Events in half the room, for keeping: slot and code in one word, and the moment in two."""
+    narrow = np.empty((len(events), 3), np.uint32)
+    for position in range(len(events)):
+        slot, code, at = events[position, SLOT], events[position, CODE], events[position, AT]
+        narrow[position, 0], narrow[position, 1], narrow[position, 2] = slot << 4 | code + 8, at >> 32, at
+    return narrow
+
+
+@kernel
+def widened(narrow: Array) -> Events:
+    events = np.empty((len(narrow), 3), np.int64)
+    for position in range(len(narrow)):
+        word, high = np.int64(narrow[position, 0]), np.int64(narrow[position, 1])
+        events[position, SLOT], events[position, CODE] = word >> 4, (word & 0xF) - 8
+        events[position, AT] = high << 32 | np.int64(narrow[position, 2])
+    return events
+
+
+@kernel
+def cancel(events: Events, cart: int, target: int, marks: Slots) -> None:
+    """Give a negative code to each event that was cancelled.
 
     Removing an item from the cart cancels the carting. A refund cancels one purchase and its carting.
     """
     if not len(events) or events[:, CODE].min() >= 0:
-        return events
-    events = events.copy()
-    refunds, uncarted = Counter[int](), set[int]()
-    for position, (slot, code, _) in reversed(list(enumerate(events.tolist()))):
+        return
+    for position in range(len(events) - 1, -1, -1):
+        slot, code = events[position, SLOT], events[position, CODE]
+        refunds, uncarted = divmod(marks[slot] + 1, 2)
         if code == REMOVE_CODE:
-            uncarted.add(slot)
+            uncarted = 1
         elif code == REFUND_CODE:
-            refunds[slot] += 1
-        elif code == behaviors.target and refunds[slot]:
-            refunds[slot] -= 1
-            uncarted.add(slot)
+            refunds += 1
+        elif code == target and refunds:
+            refunds, uncarted = refunds - 1, 1
             events[position, CODE] = ABSENT_CODE
-        elif code == behaviors.cart and slot in uncarted:
+        elif code == cart and uncarted:
             events[position, CODE] = ABSENT_CODE
-        elif code == behaviors.target:
-            uncarted.discard(slot)
-    return events
+        elif code == target:
+            uncarted = 0
+        marks[slot] = 2 * refunds + uncarted - 1
+    for slot in events[:, SLOT]:
+        marks[slot] = -1
 
 
 def summarize(events: Events, product_of: Slots, behaviors: Behaviors, marks: Slots) -> Summary:
-    """Sum up standing events by product."""
+    """Sum up by product the events that were not cancelled."""
     seen, touched = _summarize(events, product_of, len(behaviors.names), behaviors.cart, marks)
-    return Summary(seen[:touched], seen)
+    return Summary(seen[:touched], seen, events)
 
 
 @kernel

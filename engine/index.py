@@ -6,7 +6,7 @@ from typing import Any
 import faiss
 import numpy as np
 
-from engine.arrays import Floats, Slots, best, dots
+from engine.arrays import Array, Floats, Slots, best, dots, kernel
 
 EXACT_UP_TO = 20_000
 # An approximate search finds this many times as many, and the true vectors pick among them.
@@ -44,8 +44,7 @@ class VectorIndex:
     def search(self, query: Floats, count: int) -> Slots:
         """Up to `count` rows, best first."""
         found = self._index.search(query[None], count if self.exact else count * OVERSAMPLING)[1][0]
-        rows: Slots = found[found >= 0].astype(np.int32)
-        return rows if self.exact else rows[best(dots(self._table, rows, query), count)]
+        return _refined(found, self._table, query, count)
 
     def calibrate(self, rows: Slots, queries: Floats) -> float:
         """Probe as few lists as keep the wanted recall on half the queries; return it on the other half."""
@@ -65,3 +64,10 @@ class VectorIndex:
         while self._index.nprobe < self._index.nlist and recall(0) < WANTED_RECALL:
             self._index.nprobe = min(self._index.nlist, int(self._index.nprobe * 1.5))
         return recall(1)
+
+
+@kernel
+def _refined(found: Array, table: Floats, query: Floats, count: int) -> Slots:
+    """The best of what FAISS found, by the true vectors. It pads a short result with -1."""
+    rows = found[found >= 0].astype(np.int32)
+    return rows[best(dots(table, rows, query), count)]

@@ -1,14 +1,16 @@
 """Each item's brand, categories and attributes, as numbers in one flat array."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.arrays import Floats, Mask, Slots, grown, kernel
+from engine.arrays import Floats, Mask, Slots, kernel
 from engine.history import BEHAVIOR_BITS, MODEL_ITEMS, PRODUCT
 from engine.items import Item
+from engine.ragged import Ragged
 from engine.rules import Label
 from engine.vocabulary import stable_key
 
@@ -22,7 +24,7 @@ class LabelTable(NamedTuple):
     Brands and categories are numbered from 1. Attributes, which may all differ, are negative hashes.
     """
 
-    spans: Slots
+    spans: NDArray[np.int64]
     codes: NDArray[np.int64]
 
 
@@ -30,15 +32,18 @@ class Labels:
     """Keeps a LabelTable as items come and change."""
 
     def __init__(self) -> None:
-        self.table = LabelTable(np.zeros((0, 2), np.int32), np.zeros(1024, np.int64))
+        self._rows = Ragged(np.int64)
         self._numbers: dict[Label, int] = {}
-        self._used = 0
 
     def __len__(self) -> int:
         return len(self._numbers) + 1
 
+    @property
+    def table(self) -> LabelTable:
+        return LabelTable(self._rows.spans, self._rows.values)
+
     def grow(self, capacity: int) -> None:
-        self.table = self.table._replace(spans=grown(self.table.spans, capacity))
+        self._rows.grow(capacity)
 
     def code(self, label: Label) -> int:
         if label[0] in ("brand", "category"):
@@ -50,11 +55,7 @@ class Labels:
         codes = [self._number(("brand", item.brand)) if item.brand else NO_BRAND]
         codes += [self._number(("category", name)) for name in dict.fromkeys(item.categories)]
         codes += [self.code((f"attribute:{name}", value)) for name, value in item.attributes.items()]
-        if self._used + len(codes) > len(self.table.codes):
-            self._compact(len(codes))
-        start, self._used = self._used, self._used + len(codes)
-        self.table.codes[start : self._used] = codes
-        self.table.spans[slot] = start, self._used
+        self._rows[slot] = codes
 
     def matching(self, labels: Iterable[Label], slots: Slots) -> Mask:
         """Which of the slots have any of the labels."""
@@ -62,16 +63,6 @@ class Labels:
 
     def _number(self, label: Label) -> int:
         return self._numbers.setdefault(label, len(self._numbers) + 1)
-
-    def _compact(self, room: int) -> None:
-        """Drop the labels that changed items left behind, and leave as much room again."""
-        spans, codes = self.table
-        lengths = spans[:, 1] - spans[:, 0]
-        ends = np.cumsum(lengths)
-        self._used = int(ends[-1])
-        kept = codes[np.repeat(spans[:, 1] - ends, lengths) + np.arange(self._used)]
-        packed = np.column_stack((ends - lengths, ends)).astype(np.int32)
-        self.table = LabelTable(packed, grown(kept, 2 * (self._used + room) + len(spans)))
 
 
 @kernel
@@ -84,12 +75,27 @@ def _matching(labels: LabelTable, wanted: NDArray[np.int64], slots: Slots) -> Ma
     return found
 
 
-@kernel
-def leanings(labels: LabelTable, touched: NDArray[np.int64], count: int, shares: Floats) -> Slots:
-    """Fill `shares` ([labels, 2], all zero) with each label's share of recent and of all touched products.
+@contextmanager
+def leanings(labels: Labels, touched: NDArray[np.int64], shares: Floats) -> Iterator[Slots]:
+    """Yields the touched products' labels. Meanwhile `shares` has each one's recent and overall share.
 
-    Returns the labels that got a share; the caller zeroes those again.
+    `shares` is scratch space: [labels, 2], and all zero before and after.
     """
+    leaned_to = _lean(labels.table, touched, len(labels), shares)
+    try:
+        yield leaned_to
+    finally:
+        _level(leaned_to, shares)
+
+
+@kernel
+def _level(leaned_to: Slots, shares: Floats) -> None:
+    for code in leaned_to:
+        shares[code, 0] = shares[code, 1] = 0
+
+
+@kernel
+def _lean(labels: LabelTable, touched: NDArray[np.int64], count: int, shares: Floats) -> Slots:
     touched = touched[:MODEL_ITEMS]
     met, total = np.empty(count, np.int32), 0
     for rank in range(len(touched)):

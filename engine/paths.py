@@ -1,12 +1,11 @@
 """The directed behavior path graph of a user or an item (DBMR, Eq. 6-9)."""
 
-from functools import cache
-
 import numpy as np
 
 from engine.arrays import Array, Floats, kernel
 
 
+@kernel
 def path_weights(set_counts: Array) -> Floats:
     """Transition strengths, from how many of a node's pairs have each set of behaviors.
 
@@ -14,30 +13,21 @@ def path_weights(set_counts: Array) -> Floats:
     Returns [nodes, K, K]. Entry [k, j] is the share of behavior k's pairs whose nearest earlier
     behavior is j - 1; j = 0 stands for none. A node without behavior k puts all its weight on j = k.
     """
-    behaviors = set_counts.shape[1].bit_length() - 1
-    transitions = set_counts.astype(np.float32) @ _transitions(behaviors)
-    return _normalised(transitions.reshape(-1, behaviors, behaviors))
-
-
-@cache
-def _transitions(behaviors: int) -> Floats:
-    """Eq. 6-7: the transitions that one pair with each set of behaviors makes."""
-    table = np.zeros((1 << behaviors, behaviors, behaviors), np.float32)
-    for bits in range(1 << behaviors):
+    behaviors = round(np.log2(set_counts.shape[1]))
+    weights = np.zeros((len(set_counts), behaviors, behaviors), np.float32)
+    for node in range(len(set_counts)):
+        # Eq. 6-7
+        for bits, count in enumerate(set_counts[node]):
+            source = 0
+            for behavior in range(behaviors if count else 0):
+                if bits >> behavior & 1:
+                    weights[node, behavior, source] += count
+                    source = behavior + 1
+        # Eq. 8-9
         for behavior in range(behaviors):
-            nearest_earlier = (bits & (1 << behavior) - 1).bit_length()
-            table[bits, behavior, nearest_earlier] = bits >> behavior & 1
-    return table.reshape(len(table), -1)
-
-
-@kernel
-def _normalised(transitions: Floats) -> Floats:
-    """Eq. 8-9."""
-    for node in range(len(transitions)):
-        for behavior in range(transitions.shape[1]):
-            total = transitions[node, behavior].sum()
+            total = weights[node, behavior].sum()
             if total == 0:
-                transitions[node, behavior, behavior] = total = 1
+                weights[node, behavior, behavior] = total = 1
             for source in range(behavior + 1):
-                transitions[node, behavior, source] /= total
-    return transitions
+                weights[node, behavior, source] /= total
+    return weights

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from engine.arrays import NO_SLOTS, Array, Floats, Mask, Slots, admit, best, kernel
+from engine.arrays import NO_SLOTS, Array, Floats, Slots, admit, best, kernel
 from engine.catalogue import Catalogue
 from engine.events import SECOND
 from engine.labels import LabelTable
@@ -19,13 +19,14 @@ NO_SHARE = 1e-9
 
 
 class Popular:
-    """A pool of the leaders at the last scan and of everything touched since, so a rise shows at once."""
+    """A pool of the last scan's leaders and all that was touched or changed since, so news shows at once."""
 
     def __init__(self, vocabulary: Vocabulary, catalogue: Catalogue, trends: Trends) -> None:
         self._vocabulary, self._catalogue, self._trends = vocabulary, catalogue, trends
         self._touched: list[Slots] = []
         self._events_since_scan = 0
-        self._scanned_at = self._clock = self._revision = -1
+        self._scanned_at = self._clock = -1
+        self._changes_seen = 0
         self.scales = self.weights = np.zeros(0)
         self.leaders = NO_SLOTS
         self.trending_by_label = self.newest_by_label = np.zeros((0, 0), np.int32)
@@ -37,25 +38,33 @@ class Popular:
 
     def update(self, at: int, marks: Slots) -> None:
         """Bring everything up to a moment."""
-        clock = self._trends.clock(at)
-        relisted = self._revision != self._catalogue.revision
-        moved = self._events_since_scan or clock != self._clock
-        due = moved and (
-            abs(at - self._scanned_at) >= self._size * RESCAN_AFTER
-            or self._events_since_scan > self._size * RESCAN_EVENTS
+        clock, relisted = self._trends.clock(at), self._catalogue.relisted
+        moved = self._events_since_scan or clock != self._clock or relisted
+        due = relisted is None or (
+            moved
+            and (
+                abs(at - self._scanned_at) >= self._size * RESCAN_AFTER
+                or self._events_since_scan > self._size * RESCAN_EVENTS
+            )
         )
-        if not (relisted or due or self._touched or clock != self._clock):
+        changed = relisted[self._changes_seen :] if relisted else []
+        if not (due or changed or self._touched or clock != self._clock):
             return
         self._clock = clock
-        self.scales = self._trends.scales(clock)
-        self.weights = self._trends.weights(self.scales)
+        self.scales, self.weights = self._trends.measures(clock)
         offered = self._catalogue.offer().products
-        if relisted or due:
-            self._scan(offered, relisted)
+        if due:
+            self._choose(np.flatnonzero(offered).astype(np.int32), newest=relisted != [])
             self._scanned_at, self._events_since_scan = at, 0
+            self._catalogue.relisted, self._changes_seen = [], 0
+        elif changed:
+            tables = self.trending_by_label.ravel(), self.newest_by_label.ravel()
+            pool = np.concatenate((self.leaders, *tables, *self._touched, changed), dtype=np.int32)
+            self._choose(admit(pool, offered, NO_SLOTS, marks), newest=True)
+            self._changes_seen += len(changed)
         else:
             pool = admit(np.concatenate((self.leaders, *self._touched)), offered, NO_SLOTS, marks)
-            self.leaders = pool[best(self._shares(pool), POOL)]
+            self.leaders = pool.take(best(self._shares(pool), POOL))
         self._touched.clear()
 
     def scores(self, products: Slots) -> Floats:
@@ -74,21 +83,19 @@ class Popular:
     def _shares(self, products: Slots) -> Array:
         return _shares(self._trends.by_product, self.weights, self._vocabulary.keys, products)
 
-    def _scan(self, offered: Mask, relisted: bool) -> None:
-        products = np.flatnonzero(offered).astype(np.int32)
+    def _choose(self, products: Slots, newest: bool) -> None:
         shares, labels = self._shares(products), self._catalogue.labels
         self.leaders = products[best(shares, POOL)]
         self.trending_by_label = _best_by_label(
             labels.table, len(labels), products, shares, TRENDING_PER_LABEL
         )
-        if relisted:
+        if newest:
             novelty = (
                 self._catalogue.listed_at[products] // SECOND + self._vocabulary.keys[products] / 2.0**63
             )
             self.newest_by_label = _best_by_label(
                 labels.table, len(labels), products, novelty, NEWEST_PER_LABEL
             )
-            self._revision = self._catalogue.revision
 
 
 @kernel

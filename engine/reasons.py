@@ -44,7 +44,7 @@ NOTABLE_LEANING = 1.0
 
 
 def same_reason(count: int, reason: int) -> Reasons:
-    return np.tile(np.array([reason, -1], np.int32), (count, 1))
+    return np.array([[reason, -1]], np.int32).repeat(count, 0)
 
 
 @kernel
@@ -70,7 +70,7 @@ def explain(
     """The most particular true thing about each candidate. Places below `retrieved` are the models' finds."""
     reasons = np.full((len(ranks), 2), -1, np.int32)
     for position, rank in enumerate(ranks):
-        source = np.int64(opinions[places[position], SOURCE]) - 1
+        source = np.int64(opinions[SOURCE, places[position]]) - 1 if len(places) else -1
         if rank >= 0:
             reason = own_reason(touched[rank], view)
         elif source >= 0:
@@ -80,7 +80,7 @@ def explain(
             reason = SAME_CATEGORY
         elif features[position, BRAND_RECENT] > NOTABLE_LEANING:
             reason = SAME_BRAND
-        elif places[position] < retrieved and len(touched):
+        elif retrieved and places[position] < retrieved and len(touched):
             reason = FOR_YOU
         else:
             reason = TRENDING if features[position, SHARE] > 0 else CATALOGUE

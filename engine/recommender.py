@@ -8,10 +8,12 @@ import numpy as np
 from engine import reasons
 from engine.arrays import NO_SLOTS, Slots
 from engine.bundle import Bundle
-from engine.events import Event
+from engine.events import Behaviors, Event
+from engine.features import behavior_paths
 from engine.history import BEHAVIOR_BITS, COUNTS, IN_CART, MODEL_ITEMS, PRODUCT
 from engine.items import Item
-from engine.ranking import SCORED_WHOLE, Ranking, behavior_paths
+from engine.join import Join
+from engine.ranking import SCORED_WHOLE, Ranking
 from engine.related import BOUGHT_TOGETHER, SIMILAR, Blend, rank_related
 from engine.rules import MAX_PAGED_ITEMS, Filter, Model, Rules, Shelf
 from engine.selection import Ranked, Selection
@@ -27,10 +29,10 @@ DEEPEST_SEARCH = 2000
 class Engine:
     """One model, or none, on one shop. A model swap is a new Engine."""
 
-    def __init__(self, shop: Shop, bundle: Bundle | None) -> None:
+    def __init__(self, shop: Shop, bundle: Bundle | None, join: Join | None = None) -> None:
         self.shop, self.bundle = shop, bundle
         self.version = bundle.version if bundle else None
-        self.trained = Trained(shop, bundle) if bundle else None
+        self.trained = Trained(shop, bundle, join) if bundle else None
         self.ranking = Ranking(shop, self.trained)
 
     def recommend(self, shopper: Shopper, rules: Rules, model: Model = "auto") -> Shelf:
@@ -100,25 +102,23 @@ class Engine:
     def path_weights(self, shopper: Shopper) -> dict[str, dict[str, float]]:
         """For each of the shopper's behaviors, the share of its items that came from each earlier one."""
         summary, names = shopper.summary(), self.shop.behaviors.names
-        weights, sources = behavior_paths(summary, len(names)).tolist(), ("start", *names)
+        weights, sources = behavior_paths(summary.touched).tolist(), ("start", *names)
         return {
             name: {sources[source]: round(weights[code][source], 4) for source in range(code + 1)}
             for code, name in enumerate(names)
             if summary.touched[:MODEL_ITEMS, COUNTS + code].any()
         }
 
+    def remembers(self, shopper: Shopper) -> bool:
+        """Whether this model has worked the shopper out since their last event."""
+        return bool(self.trained and self.trained.remembers(shopper))
+
     def warm_up(self) -> None:
-        """Load the compiled kernels now, so that no request waits for them."""
-        sample = Shop(self.shop.behaviors)
-        ids = [str(number) for number in range(4)]
-        sample.list_items(Item(item_id, categories=("sample",)) for item_id in ids)
-        sample.observe([Event("sample", ids[0], self.shop.behaviors.names[0], 1)])
-        for engine in (Engine(sample, None), self):
-            known = engine.shop.vocabulary.ids[:2]
-            shopper = engine.shop.visitor([(item_id, self.shop.behaviors.names[0], 1) for item_id in known])
-            engine.recommend(shopper, Rules())
-            engine.recommend(shopper, Rules(filter=Filter((("category", "sample"),)), max_per_brand=1))
-            engine.bought_together(shopper, known, Rules())
+        """Load the compiled kernels and run the networks once, so that no request waits for that."""
+        known = self.shop.vocabulary.ids[:2]
+        shopper = self.shop.visitor([(item_id, self.shop.behaviors.names[0], 1) for item_id in known])
+        self.recommend(shopper, Rules())
+        self.bought_together(shopper, known, Rules())
 
     def _by_trend(self, selection: Selection) -> Ranked:
         slots = selection.popular(selection.rules.k)
@@ -159,3 +159,16 @@ class Engine:
         shelf = selection.shelf(rank_related(selection, self.trained, anchors, blend))
         shelf.fallback = not (self.trained and len(anchors))
         return shelf
+
+
+def rehearse(behaviors: Behaviors, bundle: Bundle | None) -> None:
+    """Use every kernel that serving will. The first time on a machine compiles them, which takes seconds.
+
+    It has a shop of its own, so it may run in any thread.
+    """
+    shop, ids = Shop(behaviors), [str(number) for number in range(4)]
+    engine = Engine(shop, bundle)
+    shop.list_items(Item(item_id, categories=("sample",)) for item_id in ids)
+    shop.observe([Event("sample", ids[0], behaviors.names[0], 1)])
+    engine.warm_up()
+    engine.recommend(shop.visitor([]), Rules(filter=Filter((("category", "sample"),)), max_per_brand=1))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engine import covisitation, features, reasons
+from engine import features, reasons
 from engine.arrays import Array, Floats, Slots, best, dots, locate
 from engine.covisitation import BOUGHT_ALL, CHANNELS, NEARBY_ALL, SHARED_ALL
 from engine.history import BEHAVIOR_BITS, COUNTS, PRODUCT, VARIANT
@@ -42,8 +42,7 @@ def rank_related(selection: Selection, trained: Trained | None, anchors: Slots, 
         anchors,
         1,
     )
-    leaned_to = leanings(labels.table, basket, len(labels), shop.label_shares)
-    try:
+    with leanings(labels, basket, shop.label_shares) as leaned_to:
         sources = [popular.leaders[: selection.rules.k], popular.trending_by_label[leaned_to[:4]].ravel()]
         sources.append(popular.newest_by_label[leaned_to[:4]].ravel())
         evidence = _Evidence(trained, basket, blend) if trained else None
@@ -56,8 +55,6 @@ def rank_related(selection: Selection, trained: Trained | None, anchors: Slots, 
         slots = selection.admit(np.concatenate(sources))
         rows = np.zeros((len(slots), features.FIRST_OPINION), np.float32)
         features.add_catalogue(rows, slots, labels.table, shop.label_shares, catalogue.price, basket)
-    finally:
-        shop.label_shares[leaned_to] = 0
     _, popularity, why = selection.by_popularity(slots)
     category, brand = rows[:, features.CATEGORY_ALL], rows[:, features.BRAND_ALL]
     scores = blend.popularity * np.maximum(popularity, -12) + blend.labels * (category + brand / 2) / 20
@@ -72,10 +69,8 @@ class _Evidence:
 
     def __init__(self, trained: Trained, basket: Array, blend: Blend) -> None:
         self._trained, self._basket, self._blend = trained, basket, blend
-        arrays, shop, rows = trained.arrays, trained.shop, trained.rows(basket[:, PRODUCT])
-        self._spread = covisitation.spread(
-            arrays["links"], arrays["link_strengths"], basket, rows, len(shop.behaviors), shop.marks
-        )
+        arrays, rows = trained.arrays, trained.rows(basket[:, PRODUCT])
+        self._spread = trained.spread(basket, rows)
         weights = np.zeros(CHANNELS, np.float32)
         weights[NEARBY_ALL], weights[SHARED_ALL] = blend.nearby, blend.shared
         # Squared: a faint link between purchases is mostly chance, and a strong one outweighs all else.
@@ -87,8 +82,8 @@ class _Evidence:
 
     def candidates(self, count: int) -> list[Slots]:
         trained = self._trained
-        linked = trained.slot_of[self._spread.rows[best(self._links, count)]]
-        sources = [trained.shop.catalogue.product_of[linked]]
+        linked = trained.products(self._spread.rows[best(self._links, count)])
+        sources = [linked]
         # Links are the better evidence. The indexes are for items that have few.
         if len(linked) < count:
             searched = [table for table in self._centres if table in trained.bundle.indexes]
@@ -104,8 +99,8 @@ class _Evidence:
             scores += likeness * (self._blend.text if table == "text_items" else self._blend.embedding)
             if len(self._basket) == 1:
                 why[likeness > ALIKE] = reasons.SIMILAR_TO, self._basket[0, VARIANT]
-        places = locate(np.maximum(rows, 0), self._spread.rows, trained.shop.marks)[0]
-        linked = np.flatnonzero((places >= 0) & (rows >= 0))
+        places = locate(rows, self._spread.rows, trained.shop.marks)
+        linked = np.flatnonzero(places >= 0)
         places, sources = places[linked], self._spread.sources[places[linked]]
         scores[linked] += self._links[places]
         bought = sources & 1 if self._blend is BOUGHT_TOGETHER else 0

@@ -29,7 +29,9 @@ class Ranked(NamedTuple):
     reasons: Reasons
 
     def take(self, positions: Array) -> "Ranked":
-        return Ranked(self.slots[positions], self.scores[positions], self.reasons[positions])
+        return Ranked(
+            self.slots.take(positions), self.scores.take(positions), self.reasons.take(positions, 0)
+        )
 
     def followed_by(self, others: "Ranked") -> "Ranked":
         """Both, with the others' scores moved below these."""
@@ -123,7 +125,7 @@ class Selection:
                 chosen = self._cap(chosen.followed_by(self.by_popularity(more)))
         if len(chosen.slots) > k:
             chosen = chosen.take(np.arange(k))
-        entries, keys = self._entries(chosen), self.shop.vocabulary.keys[chosen.slots]
+        entries, keys = self._entries(chosen), self.shop.vocabulary.keys.take(chosen.slots)
         if unranked:
             keys = self._append_unranked(entries, keys, unranked)
         return Shelf(entries, self._served.after(keys) if len(entries) == k else None)
@@ -143,7 +145,7 @@ class Selection:
         top = ranked.scores.max() if len(ranked.scores) else 0
         scores = (top + np.arange(len(slots), 0, -1)).astype(np.float32)
         pinned = Ranked(slots, scores, reasons.same_reason(len(slots), reasons.PINNED))
-        return pinned.followed_by(ranked.take(~np.isin(ranked.slots, slots)))
+        return pinned.followed_by(ranked.take(np.flatnonzero(~np.isin(ranked.slots, slots))))
 
     def _cap(self, ranked: Ranked) -> Ranked:
         rules, labels = self.rules, self.shop.catalogue.labels
@@ -168,7 +170,7 @@ class Selection:
 
     def _entries(self, chosen: Ranked) -> list[dict[str, Any]]:
         ids, shown = self.shop.vocabulary.ids, self._shown(chosen.slots).tolist()
-        scores = chosen.scores.astype(np.float64).round(4).tolist()
+        scores = _rounded(chosen.scores).tolist()
         entries: list[dict[str, Any]] = [
             {"item_id": ids[slot], "score": score, "reason": REASONS[reason]}
             if related < 0
@@ -201,6 +203,11 @@ class Selection:
 
 BOUGHT, CARTED, SEEN = 1, 2, 4
 EXCLUSIONS = {"none": 0, "bought": BOUGHT, "carted": BOUGHT | CARTED, "seen": SEEN}
+
+
+@kernel
+def _rounded(scores: Floats) -> Array:
+    return np.rint(scores.astype(np.float64) * 1e4) / 1e4
 
 
 @kernel

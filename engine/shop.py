@@ -1,10 +1,8 @@
 """What a worker knows of the shop between trainings: its items and their trends."""
 
-import io
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-import orjson
 from numpy.typing import NDArray
 
 from engine.arrays import Floats, Slots
@@ -13,8 +11,9 @@ from engine.events import Behaviors, Event
 from engine.history import NO_EVENTS, SLOT, Events
 from engine.items import Item
 from engine.popular import Popular
+from engine.saved_trends import SavedTrends
 from engine.shopper import Row, Shopper
-from engine.trends import TOTALS, Trends
+from engine.trends import Trends
 from engine.vocabulary import Vocabulary, stable_key
 
 STRANGER_LIMIT = 100_000
@@ -115,32 +114,19 @@ class Shop:
         visitor.add([row for row in rows if row[0] in self.vocabulary.slots])
         return visitor
 
-    def dump_trends(self) -> bytes:
-        """The trends and sightings, for another process to start from."""
-        slots = np.flatnonzero(self.trends.by_item.any(axis=1) | self.catalogue.sighted)
-        names = {"items": [self.vocabulary.ids[slot] for slot in slots], "behaviors": self.behaviors.names}
-        file = io.BytesIO()
-        np.savez(
-            file,
-            names=np.frombuffer(orjson.dumps(names), np.uint8),
-            sums=self.trends.by_item[slots],
-            sighted=self.catalogue.sighted[slots],
-            moments=np.array([self.trends.anchor, self.trends.newest]),
+    def save_trends(self) -> SavedTrends:
+        count, trends = len(self.vocabulary), self.trends
+        self.make_room()
+        sums, sighted = trends.by_item[:count].copy(), self.catalogue.sighted[:count].copy()
+        return SavedTrends(
+            self.vocabulary.ids, self.behaviors.names, sums, sighted, trends.anchor, trends.newest
         )
-        return file.getvalue()
 
-    def load_trends(self, dump: bytes) -> None:
-        """Replace the trends and sightings. Totals follow their behavior's name, not its position."""
-        saved = np.load(io.BytesIO(dump))
-        names, saved_sums = orjson.loads(saved["names"].tobytes()), saved["sums"]
-        slots = self.slots(names["items"])
-        sums = np.zeros((len(slots), TOTALS + len(self.behaviors)))
-        sums[:, :TOTALS] = saved_sums[:, :TOTALS]
-        for column, name in enumerate(names["behaviors"], TOTALS):
-            if name in self.behaviors.names:
-                sums[:, TOTALS + self.behaviors.codes[name]] = saved_sums[:, column]
-        self.trends.replace(slots, sums, *saved["moments"].tolist())
-        self.catalogue.replace_sightings(slots[saved["sighted"]])
+    def load_trends(self, saved: SavedTrends) -> None:
+        """Replace the trends and sightings."""
+        slots = self.slots(saved.items[: len(saved.sums)])
+        self.trends.replace(slots, saved.sums, saved.anchor, saved.newest)
+        self.catalogue.replace_sightings(slots[saved.sighted])
         self._regroup()
 
     def _regroup(self) -> None:

@@ -5,34 +5,43 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from engine.history import NO_EVENTS, VERBATIM_EVENTS, Events, Summary, settle, standing, summarize
+from engine.history import (
+    NO_EVENTS,
+    VERBATIM_EVENTS,
+    Events,
+    Summary,
+    cancel,
+    narrowed,
+    settle,
+    summarize,
+    widened,
+)
 
 if TYPE_CHECKING:
     from engine.shop import Shop
-    from engine.shortlist import Shortlist
 
 # item id, event name, moment
 Row = tuple[str, str, int]
 
-OBJECT_BYTES = 400
+OBJECT_BYTES = 450
 PENDING_EVENT_BYTES = 130
 
 
 class Shopper:
     """A history, and what a model last derived from it. Adding events is cheap; the next read sorts them."""
 
-    __slots__ = ("_events", "_pending", "_shop", "_standing", "cleared_at", "shortlist", "user_id")
+    __slots__ = ("_narrow", "_pending", "_shop", "cleared_at", "shortlist", "stamp", "user_id")
 
     def __init__(
         self, shop: "Shop", user_id: str | None, events: Events = NO_EVENTS, cleared_at: int = 0
     ) -> None:
         self._shop = shop
-        self._events = events
-        self._standing: Events | None = None
+        self._narrow = narrowed(events)
         self._pending: list[tuple[int, int, int]] = []
         self.user_id = user_id
         self.cleared_at = cleared_at
-        self.shortlist: Shortlist | None = None
+        # A packed Shortlist, and the `Trained.stamp` that it was made under.
+        self.shortlist, self.stamp = b"", 0
 
     def add(self, rows: Sequence[Row]) -> None:
         """Take events, in any order."""
@@ -42,27 +51,24 @@ class Shopper:
             for item_id, event, at in rows
             if event in codes and (slot := meet(item_id)) is not None
         ]
-        self._standing = self.shortlist = None
+        self.shortlist, self.stamp = b"", 0
         if len(self._pending) > VERBATIM_EVENTS:
             self.events()
 
     def events(self) -> Events:
         """The bounded history, oldest first."""
+        events = widened(self._narrow)
         if self._pending:
-            merged = np.concatenate((self._events, np.array(self._pending, np.int64)))
-            self._events, self._pending = settle(merged, self._shop.vocabulary.keys), []
-        return self._events
-
-    def standing(self) -> Events:
-        """The history, with cancelled events marked."""
-        if self._standing is None:
-            self._standing = standing(self.events(), self._shop.behaviors)
-        return self._standing
+            merged = np.concatenate((events, np.array(self._pending, np.int64)))
+            events, self._pending = settle(merged, self._shop.vocabulary.keys), []
+            self._narrow = narrowed(events)
+        return events
 
     def summary(self) -> Summary:
-        shop = self._shop
+        shop, events = self._shop, self.events()
         shop.make_room()
-        return summarize(self.standing(), shop.catalogue.product_of, shop.behaviors, shop.marks)
+        cancel(events, shop.behaviors.cart, shop.behaviors.target, shop.marks)
+        return summarize(events, shop.catalogue.product_of, shop.behaviors, shop.marks)
 
     def rows(self) -> list[Row]:
         """The bounded history by name, oldest first."""
@@ -72,8 +78,9 @@ class Shopper:
     @property
     def nbytes(self) -> int:
         """About how much memory this holds."""
-        copies = 1 if self._standing is None or self._standing is self._events else 2
-        derived = self.shortlist.nbytes if self.shortlist else 0
         return (
-            OBJECT_BYTES + copies * self._events.nbytes + PENDING_EVENT_BYTES * len(self._pending) + derived
+            OBJECT_BYTES
+            + self._narrow.nbytes
+            + PENDING_EVENT_BYTES * len(self._pending)
+            + len(self.shortlist)
         )

@@ -1,5 +1,6 @@
 """A bundle joined to a shop's slots, and a shopper's vectors in its models."""
 
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -7,8 +8,10 @@ from numpy.typing import NDArray
 
 from engine.arrays import Array, Floats, Slots, dots, kernel
 from engine.bundle import Bundle
+from engine.covisitation import Spread, spread
 from engine.events import UNDATED
 from engine.history import AT, BEHAVIOR_BITS, CODE, LATEST, MODEL_ITEMS, PRODUCT, SLOT, Events, Summary
+from engine.join import Join
 from engine.manifest import BundleError
 from engine.paths import path_weights
 from engine.shop import Shop
@@ -17,6 +20,8 @@ from engine.vocabulary import stable_key
 
 # DNCLR's tables end in untrained rows. An item that it never saw borrows one, and so can be recalled.
 SPARE_ROWS = 1024
+
+_serials = count(1)
 
 
 class DnclrState(NamedTuple):
@@ -28,8 +33,9 @@ class DnclrState(NamedTuple):
 
 
 class Taste(NamedTuple):
-    """One shopper in each model's space."""
+    """One shopper in each model's space. `rows` are those of the products that the models read."""
 
+    rows: Slots
     dbmr: Floats
     dnclr: DnclrState
     text: Floats | None
@@ -55,7 +61,7 @@ def search_query(biases: Floats, values: Floats) -> Floats:
 class Trained:
     """Translates between the shop's slots and the bundle's rows, and runs the per-user networks."""
 
-    def __init__(self, shop: Shop, bundle: Bundle) -> None:
+    def __init__(self, shop: Shop, bundle: Bundle, join: Join | None = None) -> None:
         manifest = bundle.manifest
         if manifest.behaviors != shop.behaviors.names:
             raise BundleError(
@@ -63,26 +69,38 @@ class Trained:
                 "Set NEXTBUY_BEHAVIORS to those, or train again."
             )
         self.shop, self.bundle, self.arrays = shop, bundle, bundle.arrays
-        self.slot_of = _join(shop, bundle)
-        self._row_of = np.full(len(shop.vocabulary), -1, np.int32)
-        self._row_of[self.slot_of] = np.arange(len(self.slot_of))
+        self._serial = next(_serials)
+        self.slot_of, self._row_of = (join or Join.of(shop, bundle)).completed(shop, bundle)
         self._axis_of = np.full(len(shop.behaviors), -1, np.int64)
         self._axis_of[list(manifest.modelled)] = np.arange(len(manifest.modelled))
-        users = bundle.users
-        self._user_keys = np.zeros(0, np.int64) if users is None else users["key"].copy()
         self._anonymous = (
             np.zeros((1, self.arrays["dbmr_items"].shape[1]), np.float32),
             np.zeros((1, len(manifest.modelled) + 1, self.arrays["dnclr_items"].shape[1]), np.float32),
         )
 
+    @property
+    def stamp(self) -> int:
+        """Differs between models, and changes when variants are regrouped."""
+        return self._serial << 32 | self.shop.catalogue.grouping_revision
+
+    def remembers(self, shopper: Shopper) -> bool:
+        """Whether the shopper's shortlist is this model's, and still good."""
+        return shopper.stamp == self.stamp
+
     def rows(self, slots: Array) -> Slots:
         """Each slot's row, or -1."""
         return _rows(slots.astype(np.int32, copy=False), self._row_of)
 
+    def products(self, rows: Slots) -> Slots:
+        return self.shop.catalogue.product_of.take(self.slot_of.take(rows))
+
     def nearest(self, table: str, query: Floats, count: int) -> Slots:
         """The products nearest to a vector."""
-        slots = self.slot_of[self.bundle.indexes[table].search(query, count)]
-        return self.shop.catalogue.product_of[slots]
+        return self.products(self.bundle.indexes[table].search(query, count))
+
+    def spread(self, touched: Array, rows: Slots) -> Spread:
+        links, strengths, shop = self.arrays["links"], self.arrays["link_strengths"], self.shop
+        return Spread(*spread(links, strengths, touched, rows, len(shop.behaviors), shop.marks))
 
     def taste(self, shopper: Shopper, summary: Summary) -> Taste:
         """Works for a shopper whom training never saw: they only lack an id embedding."""
@@ -90,7 +108,10 @@ class Trained:
         rows = self.rows(touched[:, PRODUCT])
         dbmr_id, dnclr_id = self._id_embeddings(shopper) if len(touched) else self._anonymous
         return Taste(
-            self._dbmr(dbmr_id, touched, rows), self._dnclr(dnclr_id, shopper), self._text(touched, rows)
+            rows,
+            self._dbmr(dbmr_id, touched, rows),
+            self._dnclr(dnclr_id, summary.events),
+            self._text(touched, rows),
         )
 
     def dbmr_scores(self, taste: Taste, slots: Slots) -> Floats:
@@ -108,22 +129,20 @@ class Trained:
         if users is None or shopper.user_id is None or shopper.cleared_at >= self.bundle.manifest.snapshot_at:
             return self._anonymous
         key = stable_key(shopper.user_id)
-        row = self._user_keys.searchsorted(key)
-        if row == len(users) or self._user_keys[row] != key:
+        row = self.bundle.user_keys.searchsorted(key)
+        if row == len(users) or self.bundle.user_keys[row] != key:
             return self._anonymous
         return users["dbmr"][row : row + 1], users["dnclr"][row : row + 1]
 
     def _dbmr(self, own: Floats, touched: NDArray[np.int64], rows: Slots) -> Floats:
         behaviors = len(self.bundle.manifest.modelled)
-        means, set_counts = _path_means(self.arrays["dbmr_messages"], touched, rows, self._axis_of, behaviors)
-        vector: Floats = self.bundle.networks["dbmr_user"](
-            own=own, means=means, weights=path_weights(set_counts)
-        )[0][0]
+        means, weights = _path_means(self.arrays["dbmr_messages"], touched, rows, self._axis_of, behaviors)
+        vector: Floats = self.bundle.networks["dbmr_user"](own=own, means=means, weights=weights)[0][0]
         return vector
 
-    def _dnclr(self, own: Floats, shopper: Shopper) -> DnclrState:
-        manifest, events = self.bundle.manifest, shopper.standing()
-        products = self.shop.catalogue.product_of[events[:, SLOT]]
+    def _dnclr(self, own: Floats, events: Events) -> DnclrState:
+        manifest = self.bundle.manifest
+        products = self.shop.catalogue.product_of.take(events[:, SLOT])
         rows = _rows_or_spares(products, self._row_of, self.shop.vocabulary.keys, len(self.slot_of))
         neighbours, neighbour_layers, present, sequence, steps = _dnclr_inputs(
             self.arrays["dnclr_layers"],
@@ -150,19 +169,6 @@ class Trained:
         return _text_mean(self.arrays["text_items"], touched, rows, len(self._axis_of))
 
 
-def _join(shop: Shop, bundle: Bundle) -> Slots:
-    """Each row's slot. Rows are in the order of their keys, so most ids need not be read."""
-    row_keys, keys = bundle.arrays["item_keys"], shop.vocabulary.keys[: len(shop.vocabulary)]
-    rows = np.minimum(row_keys.searchsorted(keys), len(row_keys) - 1)
-    known = np.flatnonzero(row_keys[rows] == keys)
-    slot_of = np.full(len(row_keys), -1, np.int32)
-    slot_of[rows[known]] = known
-    if len(new := np.flatnonzero(slot_of < 0)):
-        ids = bundle.item_ids()
-        slot_of[new] = shop.slots(ids[row] for row in new)
-    return slot_of
-
-
 @kernel
 def _rows(slots: Slots, row_of: Slots) -> Slots:
     rows = np.empty(len(slots), np.int32)
@@ -183,10 +189,10 @@ def _rows_or_spares(slots: Slots, row_of: Slots, keys: Array, first_spare: int) 
 @kernel
 def _path_means(
     messages: Floats, touched: Array, rows: Slots, axis_of: Array, behaviors: int
-) -> tuple[Floats, Array]:
-    """For each path j -> k, the mean message of the behavior-k items; and their sets of behaviors."""
+) -> tuple[Floats, Floats]:
+    """For each path j -> k, the mean message of the behavior-k items; and its weight."""
     means = np.zeros((1, behaviors, behaviors, messages.shape[2]), np.float32)
-    set_counts = np.zeros((1, 1 << behaviors), np.float32)
+    set_counts = np.zeros((1, 1 << behaviors), np.int64)
     for code, axis in enumerate(axis_of):
         members = 0
         for rank, row in enumerate(rows):
@@ -203,7 +209,7 @@ def _path_means(
             if axis >= 0:
                 bits |= (touched[rank, BEHAVIOR_BITS] >> code & 1) << axis
         set_counts[0, bits] += row >= 0
-    return means, set_counts
+    return means, path_weights(set_counts)
 
 
 @kernel

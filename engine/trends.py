@@ -52,9 +52,9 @@ class Trends:
         self.newest = max(self.newest, int(events[:, AT].max()))
         joined = self.by_product is not self.by_item
         if self.newest > self.anchor + ANCHOR_SPAN:
-            decay = np.tile(self._decay(self.newest), 2)
+            decay = self.measures(self.newest)[0]
             for sums in (self.overall[None], self.by_item, *[self.by_product] * joined):
-                sums[:, :TOTALS] *= decay
+                sums *= decay
             self.anchor = self.newest
         steps = _steps(events, user_keys, self._allowances, self.anchor, len(self.overall))
         _accumulate(steps, events, product_of, self.by_item, self.by_product, joined, self.overall)
@@ -75,19 +75,20 @@ class Trends:
         """The minute that trends are measured at. They stop decaying a day after the last event."""
         return min(max(at - at % MINUTE, self.newest), self.newest + DAY)
 
-    def scales(self, clock: int) -> Array:
-        """What to multiply a row of sums by to have its counts at that moment."""
-        scales = np.ones(len(self.overall))
-        scales[:TOTALS] = np.tile(self._decay(clock), 2)
-        return scales
+    def measures(self, clock: int) -> tuple[Array, Array]:
+        """The scales that make a row of sums its counts at that moment, and the weights that make it one
+        number: the product's share of what is going on.
+        """
+        scales = _scales(clock - self.anchor, len(self.overall))
+        return scales, _weights(self.overall, scales)
 
-    def weights(self, scales: Array) -> Array:
-        """The weights that make a row of sums one number: the product's share of what is going on."""
-        return _weights(self.overall, scales)
 
-    def _decay(self, clock: int) -> Array:
-        decay: Array = np.exp2((self.anchor - clock) / HALF_LIVES)
-        return decay
+@kernel
+def _scales(elapsed: int, width: int) -> Array:
+    scales = np.ones(width)
+    for rate in range(RATES):
+        scales[ACTIVITY + rate] = scales[PURCHASES + rate] = 2.0 ** (-elapsed / HALF_LIVES[rate])
+    return scales
 
 
 @kernel

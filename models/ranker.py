@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -14,12 +14,13 @@ from models.export import export
 from models.fitting import Fitted, Schedule, Watcher, device, fit
 
 BATCH_LISTS = 64
+UNSEEN_WEIGHT = 0.5
 MASKED = -1e4
 
 
 @dataclass(frozen=True)
 class RankerConfig:
-    hidden: tuple[int, int] = (64, 32)
+    hidden: tuple[int, int] = (32, 16)
     epochs: int = 12
     learning_rate: float = 0.002
     weight_decay: float = 0.02
@@ -61,10 +62,13 @@ class Ranker(nn.Module):
 
     def forward(self, logs: Tensor) -> Tensor:
         """[candidates, features] to [candidates, 1]."""
+        return self.departures(torch.minimum(logs, self.ceiling))
+
+    def departures(self, capped: Tensor) -> Tensor:
         # Standardising through the weights, not the inputs, costs nothing once exported.
         weights = self.first.weight * self.scale
         biases = self.first.bias - (weights * self.mean).sum(1)
-        hidden = nn.functional.linear(torch.minimum(logs, self.ceiling), weights, biases)
+        hidden = nn.functional.linear(capped, weights, biases)
         departures: Tensor = self.output(self.second(hidden.relu()).relu())
         return departures
 
@@ -75,15 +79,15 @@ class Committee(nn.Module):
     def __init__(self, members: list[Ranker]) -> None:
         super().__init__()
         self.members = nn.ModuleList(members)
-        self._features = len(members[0].mean)
+        self.ceiling = nn.Buffer(torch.stack([member.ceiling for member in members]).amin(0))
 
     def forward(self, logs: Tensor) -> Tensor:
-        first, *others = (member(logs) for member in self.members)
-        mean: Tensor = sum(others, first) / len(self.members) if others else first
-        return mean
+        capped = torch.minimum(logs, self.ceiling)
+        first, *others = (member.departures(capped) for member in cast(list[Ranker], self.members))
+        return sum(others, first) / len(self.members)
 
     def export(self, file: Path) -> None:
-        export(self, {"logs": torch.zeros(3, self._features)}, file, varying="logs")
+        export(self, {"logs": torch.zeros(3, len(self.ceiling))}, file, varying="logs")
 
 
 def listwise_loss(scores: Tensor, bought: Tensor, allowed: Tensor) -> Tensor:
@@ -133,7 +137,7 @@ class RankerTrainer:
         lengths = starts[lists + 1] - starts[lists]
         held = np.arange(lengths.max()) < lengths[:, None]
         rows = (starts[lists, None] + np.arange(lengths.max()))[held]
-        logs = torch.from_numpy(features[rows]).to(self._device).float()
+        logs = torch.from_numpy(features.take(rows, 0)).to(self._device).float()
         allowed = torch.from_numpy(held).to(self._device)
         scores = model(logs)[:, 0] + torch.from_numpy(plain[rows]).to(self._device)
         scores = logs.new_zeros(held.shape).masked_scatter(allowed, scores)
@@ -141,4 +145,4 @@ class RankerTrainer:
             allowed, torch.from_numpy(bought[rows]).to(self._device)
         )
         unseen = torch.zeros_like(allowed).masked_scatter(allowed, logs[:, TOUCHED] == 0)
-        return listwise_loss(scores, wanted, allowed) + listwise_loss(scores, wanted, unseen)
+        return listwise_loss(scores, wanted, allowed) + UNSEEN_WEIGHT * listwise_loss(scores, wanted, unseen)

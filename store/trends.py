@@ -6,6 +6,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from engine.events import Behaviors
+from engine.saved_trends import SavedTrends
 from engine.shop import Shop
 from store.bulk import event_batches
 from store.database import Database
@@ -21,6 +22,9 @@ class Checkpoint(NamedTuple):
     position: int = 0
     revision: int = 0
     trends: bytes | None = None
+
+    def unpacked(self, behaviors: Behaviors) -> SavedTrends:
+        return SavedTrends.unpacked(self.trends, behaviors.names)
 
 
 def read_checkpoint(database: Database) -> Checkpoint:
@@ -44,8 +48,7 @@ def add_imported(database: Database, behaviors: Behaviors, observe: Callable[[Sh
     """Have `observe` count an import's events, and tell the workers that histories have changed."""
 
     def extend(shop: Shop, stored: Checkpoint) -> int:
-        if stored.trends is not None:
-            shop.load_trends(stored.trends)
+        shop.load_trends(stored.unpacked(behaviors))
         observe(shop)
         return stored.position
 
@@ -71,7 +74,7 @@ def _revise(database: Database, behaviors: Behaviors, count: Callable[[Shop, Che
     while True:
         stored, shop = read_checkpoint(database), Shop(behaviors)
         position = count(shop, stored)
-        trends = shop.dump_trends()
+        trends = shop.save_trends().packed()
         with database.write() as connection:
             lock_log(connection)
             if (connection.execute(sa.select(trend_checkpoint.c.revision)).scalar() or 0) == stored.revision:

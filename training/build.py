@@ -28,12 +28,18 @@ STOPPING_EVENTS = 1600
 LEAST_STOPPING_EVENTS = 20
 # With too few purchases to stop by, an encoder takes this share of its steps.
 UNJUDGED_SHARE = 0.1
+# Without times the folds hold out most purchases. The encoders take this share of their steps before them,
+# which is enough for the ranker, and the rest on all that the folds know.
+SKETCH_SHARE = 0.3
 HIDDEN_SHARE = 0.08
 LEAST_LISTS = 60
 JUDGE_GROUPS = 7
 JUDGED_LISTS = 3000
 FEW_LISTS = 8000
-COMMITTEE = 4
+# Each member costs a request time, and the more examples there are, the less they disagree.
+COMMITTEE_FOR_FEW, COMMITTEE_FOR_MANY = 7, 2
+MANY_QUERIES = 30_000
+THINNING = 4
 
 
 class Build:
@@ -53,10 +59,11 @@ class Build:
         watcher: Watcher,
     ) -> None:
         self.snapshot, self.folder, self._watcher = snapshot, folder, watcher
-        self.space = Space(snapshot)
+        self.space = Space(snapshot, texts)
         self.recipe = recipe.fitted_to(len(self.space.slots), snapshot.timed)
         self._texts = None if texts is None else texts[self.space.slots]
         self._random = np.random.default_rng(recipe.seed)
+        self._stopping: Split | None = None
         self.ranker: Committee | None = None
         self.report: dict[str, Any] = {"curves": {}, "notes": [], **manifest.report}
         shape = {
@@ -70,18 +77,14 @@ class Build:
     def fit(self, folds: list[Split]) -> None:
         self.fit_ranker(self.collect_lists(folds))
 
-    def fit_encoders(self, known: Mask) -> None:
-        log, target, recipe = self.snapshot.log, self.snapshot.behaviors.target, self.recipe
+    def fit_encoders(self, known: Mask, share: float = 1) -> None:
+        """Start the encoders, and take up to a share of their steps."""
+        log, target = self.snapshot.log, self.snapshot.behaviors.target
         wanted = min(int(STOPPING_SHARE * known.sum()), STOPPING_EVENTS)
         stopping = split_for_stopping(log, target, known & (log.codes >= 0), wanted, self._random)
-        steps, held_out = {"dbmr": recipe.dbmr.steps, "dnclr": recipe.dnclr.steps}, None
         if len(stopping.queries.cuts) >= LEAST_STOPPING_EVENTS:
-            known, held_out = stopping.known, self.space.held_out(stopping)
-        else:
-            steps = {name: int(UNJUDGED_SHARE * count) for name, count in steps.items()}
-        self.data = self.space.interactions(known)
-        self.encoders = Encoders(Order(recipe, self.data, held_out, self._texts, steps), self._watcher)
-        self.report["curves"] |= {name: fitted.curve for name, fitted in self.encoders.fitted.items()}
+            self._stopping = Split(stopping.known | ~known, stopping.queries)
+        self.encoders = Encoders(self._order(known, share), self._watcher)
 
     def refresh(self, known: Mask) -> None:
         self.data = self.space.interactions(known)
@@ -89,22 +92,23 @@ class Build:
 
     def collect_lists(self, folds: list[Split]) -> ListCollector:
         """Play each fold's queries to a bundle that has never seen their answers."""
-        collector, hidden = ListCollector(), self._hidden_events()
+        queries, hidden = sum(len(fold.queries.cuts) for fold in folds), self._hidden_events()
+        collector = ListCollector(thinning=THINNING if queries > MANY_QUERIES else 1)
         # Without times, every label is an item with events. One that has none could never be among them.
-        never_touched = np.setdiff1d(
-            self.space.slots, self.space.slots[self.space.row_of[self.snapshot.log.slots]]
-        )
-        unjudged = NO_SLOTS if self.snapshot.timed else never_touched.astype(np.int32)
+        unjudged = NO_SLOTS if self.snapshot.timed else self.snapshot.never_touched()
         # Encoders cannot forget, so they start from what every fold knows. Counts are made anew for each.
-        self.fit_encoders(np.logical_and.reduce([~hidden, *(fold.known for fold in folds)]))
+        knowns, timed = [fold.known for fold in folds], self.snapshot.timed
+        self.fit_encoders(np.logical_and.reduce(knowns) & ~hidden, 1 if timed else SKETCH_SHARE)
         for number, fold in enumerate(folds):
-            if not self.snapshot.timed:
+            if not timed:
                 self.data = self.space.interactions(fold.known & ~hidden)
             elif number:
                 self.refresh(fold.known & ~hidden)
             shop = self.snapshot.shop()
             moments = self._watched(replay(self.snapshot, shop, fold, hidden), len(fold.queries.cuts))
             collector.collect(Engine(shop, self.bundle()), moments, unjudged)
+        if not timed:
+            self.encoders.fit(self._order(np.logical_or.reduce(knowns), 1 - SKETCH_SHARE))
         return collector
 
     def fit_ranker(self, collector: ListCollector) -> None:
@@ -115,7 +119,8 @@ class Build:
             return
         lists, shuffled = collector.lists(), self._random.permutation(np.unique(users))
         groups = np.array_split(shuffled, min(max(JUDGE_GROUPS, len(users) // JUDGED_LISTS), len(shuffled)))
-        for number, judges in enumerate(groups[: COMMITTEE if len(users) < FEW_LISTS else 1]):
+        size = COMMITTEE_FOR_FEW if len(users) < FEW_LISTS else COMMITTEE_FOR_MANY
+        for number, judges in enumerate(groups[:size]):
             judged = np.isin(users, judges)
             ranker = RankerTrainer(self.recipe.ranker, lists, self.recipe.seed + number)
             fitted = ranker.fit(np.flatnonzero(~judged), np.flatnonzero(judged), self._watcher)
@@ -130,6 +135,7 @@ class Build:
         """Replace the folder's contents with the models as they are now."""
         shutil.rmtree(self.folder, ignore_errors=True)
         self.folder.mkdir(parents=True)
+        self.report["curves"] |= self.encoders.curves
         self.report["index"] = export_encoders(
             self.encoders, self.data, self.space, self._texts, self.recipe.links, self.folder
         )
@@ -139,6 +145,19 @@ class Build:
 
     def seal(self) -> Manifest:
         return seal(self.folder, self._manifest.model_copy(update={"report": self.report}))
+
+    def _order(self, known: Mask, share: float) -> Order:
+        recipe, held_out = self.recipe, None
+        if self._stopping:
+            known = known & self._stopping.known
+            held_out = self.space.held_out(
+                Split(known & (self.snapshot.log.codes >= 0), self._stopping.queries)
+            )
+        else:
+            share *= UNJUDGED_SHARE
+        self.data = self.space.interactions(known)
+        steps = {"dbmr": round(share * recipe.dbmr.steps), "dnclr": round(share * recipe.dnclr.steps)}
+        return Order(recipe, self.data, held_out, self._texts, steps)
 
     def _hidden_events(self) -> Mask:
         """Some listed items lose their whole past, or the ranker would learn to bury new products."""

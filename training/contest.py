@@ -37,7 +37,7 @@ def contest(
     if live:
         contenders[LIVE] = Contender(Engine(shop, live))
     known_users = np.bincount(log.users[split.known], minlength=len(snapshot.user_ids)) > 0
-    product_of = shop.catalogue.product_of
+    product_of = snapshot.product_of
     known_products = np.bincount(product_of[log.slots[split.known]], minlength=len(product_of)) > 0
     scorecard = Scorecard(contenders, ks)
     scorecard.play(replay(snapshot, shop, split), known_users, known_products)

@@ -8,14 +8,12 @@ import torch.distributed as distributed
 from engine.arrays import Floats
 from models.dbmr.trainer import DbmrTrainer
 from models.dnclr.trainer import DnclrTrainer
-from models.fitting import Fitted, Watcher, ranks, unwatched
+from models.fitting import Curve, Fitted, Watcher, ranks, unwatched
 from models.interactions import HeldOut, Interactions
 from training.recipe import Recipe
 
-# A refresh takes this share of the steps that the first fit needed.
+# A refresh takes this share of the steps that the fits needed.
 REFRESH_SHARE = 0.25
-# Without times, every buyer had a purchase held out, so there is more to take in.
-UNORDERED_REFRESH_SHARE = 0.5
 LEAST_REFRESH_STEPS = {"dbmr": 10, "dnclr": 40}
 
 
@@ -31,20 +29,31 @@ class Order:
 
 
 class Encoders:
-    """The first fit stops early on held-out purchases. Each refresh starts warm and takes in new events."""
+    """A fit stops early on held-out purchases. Each refresh starts warm and takes in new events."""
 
     def __init__(self, first: Order, watcher: Watcher) -> None:
         torch.manual_seed(first.recipe.seed)
         self._first, self._watcher = first, watcher
         self.dbmr = DbmrTrainer(first.recipe.dbmr, first.data, first.texts, first.recipe.seed)
         self.dnclr = DnclrTrainer(first.recipe.dnclr, first.data, first.recipe.seed)
-        self.fitted = self.carry_out(first)
+        self.curves: dict[str, Curve] = {name: [] for name in first.steps}
+        self._steps_kept = dict.fromkeys(first.steps, 0)
+        self.fit(first)
+
+    def fit(self, order: Order) -> None:
+        """Go on from the steps that earlier fits kept."""
+        for name, fitted in self.carry_out(order).items():
+            kept = self._steps_kept[name]
+            earlier = [point for point in self.curves[name] if point[0] <= kept]
+            self.curves[name] = earlier + [
+                (kept + step, loss, score) for step, loss, score in fitted.curve[len(earlier) > 0 :]
+            ]
+            self._steps_kept[name] += fitted.best_step
 
     def refresh(self, data: Interactions) -> None:
-        share = REFRESH_SHARE if data.timed else UNORDERED_REFRESH_SHARE
         steps = {
-            name: max(LEAST_REFRESH_STEPS[name], int(share * fitted.best_step))
-            for name, fitted in self.fitted.items()
+            name: max(LEAST_REFRESH_STEPS[name], int(REFRESH_SHARE * kept))
+            for name, kept in self._steps_kept.items()
         }
         self.carry_out(Order(self._first.recipe, data, None, None, steps))
 

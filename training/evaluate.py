@@ -49,7 +49,7 @@ def evaluate(job: Job, folder: Path, ks: Sequence[int], queries: int) -> dict[st
     scorecard = contest(snapshot, split, build.bundle(), sorted(set(ks)))
     if not scorecard.users[OVERALL]:
         raise NextbuyError("Too little data to evaluate: no held-out purchase is a user's first of its item.")
-    products = len(np.union1d(snapshot.product_of[snapshot.log.slots], build.space.slots))
+    products = len(np.unique(snapshot.product_of[snapshot.log.slots])) + len(snapshot.never_touched())
     return {
         "split": "by time" if snapshot.timed else "leave one out",
         "training_events": int(split.known.sum()),

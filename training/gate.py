@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 
 from engine.bundle import Bundle
 from engine.manifest import BundleError
-from engine.recommender import Engine
+from engine.recommender import Engine, rehearse
 from engine.rules import Model, Rules
 from engine.shopper import Shopper
 from training.contest import AUTO, LIVE, TOUCHED_FIRST, TRENDING
@@ -58,6 +58,8 @@ def probe(folder: Path, snapshot: Snapshot) -> str | None:
         engine = Engine(shop, Bundle.load(folder))
     except BundleError as error:
         return f"It does not load. {error}"
+    # It also leaves the kernels compiled on disk, which spares a worker on this machine that time and memory.
+    rehearse(shop.behaviors, engine.bundle)
     shop.catalogue.sight(log.slots.astype(np.int32))
     eligible = int(shop.catalogue.offer().products.sum())
     shoppers = [Shopper(shop, None)]

@@ -1,10 +1,12 @@
 """The ranker's examples: the candidates and features that serving would have had, and what was bought."""
 
 from collections.abc import Iterable
+from math import log
 
 import numpy as np
 
 from engine.arrays import Array, Slots
+from engine.features import TOUCHED
 from engine.recommender import Engine
 from engine.rules import Rules
 from engine.selection import Selection
@@ -13,9 +15,13 @@ from training.replay import Moment
 
 
 class ListCollector:
-    """Keeps the lists in which something was bought. The others cannot teach an order."""
+    """Keeps the lists in which something was bought. The others cannot teach an order.
 
-    def __init__(self) -> None:
+    Where only touched items were bought, the many others say little: one in `thinning` stands for them.
+    """
+
+    def __init__(self, thinning: int = 1) -> None:
+        self._thinning, self._random = thinning, np.random.default_rng(0)
         self._features: list[Array] = []
         self._plain: list[Array] = []
         self._bought: list[Array] = []
@@ -27,11 +33,16 @@ class ListCollector:
             selection = Selection(engine.shop, moment.shopper, Rules(exclude="none", at=moment.at), unjudged)
             slots, logs, plain, _ = engine.ranking.describe(selection)
             bought = (slots[:, None] == moment.bought).any(axis=1)
-            if bought.any():
-                self._features.append(logs.astype(np.float16))
-                self._plain.append(plain)
-                self._bought.append(bought)
-                self.users.append(moment.user)
+            if not bought.any():
+                continue
+            unseen, kept = logs[:, TOUCHED] == 0, np.ones(len(slots), np.bool_)
+            if not (bought & unseen).any():
+                kept[unseen] = self._random.integers(self._thinning, size=unseen.sum()) == 0
+                plain[unseen] += log(self._thinning)
+            self._features.append(logs[kept].astype(np.float16))
+            self._plain.append(plain[kept])
+            self._bought.append(bought[kept])
+            self.users.append(moment.user)
 
     def lists(self) -> Lists:
         starts = np.cumsum([0, *map(len, self._bought)])

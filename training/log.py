@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from engine.arrays import Array, Mask
+from engine.arrays import Array, Mask, Slots
 from engine.events import UNDATED, Behaviors
 from engine.history import AT, SLOT, Events
 from engine.items import Item
@@ -60,7 +60,12 @@ class Snapshot:
 
     @cached_property
     def product_of(self) -> Array:
-        return self.shop().catalogue.product_of
+        slot_of = {item_id: slot for slot, item_id in enumerate(self.item_ids)}
+        products = np.arange(len(slot_of), dtype=np.int32)
+        for item in self.catalogue:
+            if item.group_id:
+                products[slot_of[item.item_id]] = slot_of[item.group_id]
+        return products
 
     @cached_property
     def listed(self) -> Mask:
@@ -80,6 +85,10 @@ class Snapshot:
         if not len(moments) or moments[len(moments) // 2] == UNDATED:
             return False
         return bool((moments < moments[int(0.7 * len(moments))]).mean() >= 0.2)
+
+    def never_touched(self) -> Slots:
+        """The listed products that have no events."""
+        return np.setdiff1d(np.flatnonzero(self.listed), self.product_of[self.log.slots]).astype(np.int32)
 
     def shop(self) -> Shop:
         """A shop with these slots and no trends. All is in stock: today's stock says nothing of the past."""

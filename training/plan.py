@@ -19,9 +19,9 @@ WINDOWS = (0.17, 0.17, 0.2)
 # Many purchases may share a moment, and a window must leave something before it to learn from.
 LEAST_KNOWN_SHARE = 0.1
 # Without times a user gives one query a fold, and the ranker has less to go on, so it needs more of them.
-UNORDERED_QUERIES = 48_000
+UNORDERED_QUERIES = 60_000
 UNORDERED_FOLDS = 4
-FOLD_SHARE = 0.125
+FOLD_SHARE = 0.16
 
 
 class Plan(NamedTuple):
@@ -55,7 +55,7 @@ def plan(snapshot: Snapshot, fresh: Mask | None, random: np.random.Generator) ->
         later = split_by_time(log, target, start, None, GATE_QUERIES, 1, random)
         if len(later.queries.cuts) >= LEAST_QUERIES:
             gate, end, fair = later, start, True
-    folds = []
+    folds: list[Split] = []
     for share in WINDOWS:
         wanted = RANKER_QUERIES - sum(len(fold.queries.cuts) for fold in folds)
         if wanted < RANKER_QUERIES // 2:

@@ -7,7 +7,7 @@ import numpy as np
 
 from engine.arrays import Array
 from engine.events import ABSENT_CODE, Behaviors, now
-from engine.history import AT, CODE, VERBATIM_EVENTS, bounded, order_keys, standing
+from engine.history import AT, CODE, VERBATIM_EVENTS, bounded, cancel, order_keys
 from engine.vocabulary import Vocabulary, stable_key
 from store.bulk import LOWEST_ID, event_rows, oldest_of_newest
 from store.catalogue import all_items
@@ -74,9 +74,12 @@ def settle_log(table: Array, item_keys: Array, behaviors: Behaviors) -> Log:
     events, users = table[:, : AT + 1].copy(), table[:, 3].astype(np.int32)
     starts = np.append(0, np.cumsum(np.bincount(users)))
     kept, codes = np.ones(len(events), np.bool_), events[:, CODE].astype(np.int8)
+    marks = np.full(len(item_keys), -1, np.int32)
     for user in np.union1d(np.flatnonzero(np.diff(starts) > VERBATIM_EVENTS), users[codes < 0]):
         own = np.arange(starts[user], starts[user + 1])
         kept[own] = bounded(events[own])
         own = own[kept[own]]
-        codes[own] = standing(events[own], behaviors)[:, CODE]
+        history = events[own]
+        cancel(history, behaviors.cart, behaviors.target, marks)
+        codes[own] = history[:, CODE]
     return Log(events, users, table[:, 4], codes).take(kept)

@@ -4,8 +4,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from engine.arrays import Array, Mask
+from engine.arrays import NO_SLOTS, Array, Floats, Mask
 from engine.history import BEHAVIOR_BITS, MODEL_ITEMS, PRODUCT, summarize
+from engine.vocabulary import stable_key
 from models.interactions import HeldOut, Interactions
 from training.log import Snapshot
 from training.splits import Split
@@ -16,14 +17,14 @@ LEAST_EVENTS_FOR_ID = 3
 
 
 class Space:
-    """Rows are the products that have events or a listing, in the order of their keys."""
+    """Rows are the products that have events or text, in the order of their keys."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.snapshot, log, shop = snapshot, snapshot.log, snapshot.shop()
-        self._product_of = shop.catalogue.product_of
-        products = np.union1d(self._product_of[log.slots], np.flatnonzero(snapshot.listed).astype(np.int32))
-        self.slots = products[np.argsort(shop.vocabulary.keys[products])]
-        self.keys = shop.vocabulary.keys[self.slots]
+    def __init__(self, snapshot: Snapshot, texts: Floats | None) -> None:
+        self.snapshot, log, self._product_of = snapshot, snapshot.log, snapshot.product_of
+        described = NO_SLOTS if texts is None else np.flatnonzero(texts.any(axis=1) & snapshot.listed)
+        products = np.union1d(self._product_of[log.slots], described).astype(np.int32)
+        keys = np.array([stable_key(snapshot.item_ids[slot]) for slot in products.tolist()], np.int64)
+        self.slots, self.keys = products[np.argsort(keys)], np.sort(keys)
         self.row_of = np.full(len(self._product_of), -1, np.int32)
         self.row_of[self.slots] = np.arange(len(self.slots))
         self.row_of = self.row_of[self._product_of]

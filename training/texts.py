@@ -18,12 +18,14 @@ def encode_catalogue(
     database: Database, snapshot: Snapshot, encoder_name: str, watcher: Watcher
 ) -> Floats | None:
     """[slots, width], zero where a product has no text; None if none has."""
+    if encoder_name == NO_ENCODER:
+        return None
     sentences: dict[str, str] = {}
     # A group reads as its own listing if it has one, or else as its first variant.
     for item in sorted(snapshot.catalogue, key=lambda item: (item.group_id is not None, item.item_id)):
         if sentence := item_sentence(item):
             sentences.setdefault(item.group_id or item.item_id, sentence)
-    if encoder_name == NO_ENCODER or not sentences:
+    if not sentences:
         return None
     digest_of = {
         sentence: xxh3_128_hexdigest(f"{encoder_name}\n{MAX_TOKENS}\n{sentence}".encode())

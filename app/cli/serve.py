@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from app.cli.context import console, open_database
+from app.memory import economize
 from app.settings import Settings, load_settings
 from engine.errors import NextbuyError
 
@@ -73,6 +74,7 @@ def create_worker() -> "ASGIApp":
     # Thread pools read these as they load. A training that this process starts must not inherit them.
     unset = [name for name in MATH_THREAD_VARIABLES if name not in os.environ]
     os.environ.update(dict.fromkeys(unset, "1"))
+    economize()
     gc.disable()  # loading makes no garbage, only work for the collector
     from app.http.application import create_application
     from app.logs import configure_logging

@@ -40,8 +40,9 @@ class ShopKeeper:
     async def load_trends(self) -> None:
         """Start from the stored checkpoint, and replay the log from there to where the follower is."""
         stored = await self._lane.run(read_checkpoint, self._database)
+        saved = await self._lane.run(stored.unpacked, self._shop.behaviors)
         self._checkpoint = None
-        self._shop.load_trends(stored.trends or Shop(self._shop.behaviors).dump_trends())
+        self._shop.load_trends(saved)
         position = stored.position
         while position < self._follower.position:
             tail = await self._lane.run(self._reader.tail, position, self._follower.position)
@@ -58,8 +59,9 @@ class ShopKeeper:
             await asyncio.sleep(CHECKPOINT_SECONDS)
             position, start = self._follower.position, self._checkpoint
             if start and position >= max(saved, start.position) + CHECKPOINT_POSITIONS:
-                progress = Checkpoint(position, start.revision, self._shop.dump_trends())
                 with suppress(UnavailableError):
+                    packed = await self._lane.run(self._shop.save_trends().packed)
+                    progress = Checkpoint(position, start.revision, packed)
                     await self._lane.run(save_progress, self._database, progress)
                     saved = position
 

@@ -18,7 +18,7 @@ from store.values import user_digest
 ENTRY_BYTES = 500
 NEWS_BYTES = 400
 MAX_NEWS = 256
-SLOT_DIGITS = 5
+WRITE_SLOTS = 1 << 18
 
 Source = Literal["memory", "redis", "sql"]
 
@@ -56,7 +56,7 @@ class Shoppers:
         self._entries: OrderedDict[str, _Entry] = OrderedDict()
         self._last_read: _Entry | None = None
         # A history from Redis is used only if it is no older than the last write to its slot of users.
-        self._written = array("q", bytes(8 * 16**SLOT_DIGITS))
+        self._written = array("q", bytes(8 * WRITE_SLOTS))
         self._reset_position = self._reset_at = 0
         self._lane = Lane("histories", 1, outage)
         self._checks = Batcher(self._catch_up_with)
@@ -183,4 +183,4 @@ class Shoppers:
 
 
 def _slot(digest: str) -> int:
-    return int(digest[:SLOT_DIGITS], 16)
+    return int(digest[:8], 16) % WRITE_SLOTS

@@ -4,6 +4,7 @@ from engine.events import DAY, HOUR, SECOND, Behaviors, Event
 from engine.items import Item
 from engine.recommender import Engine
 from engine.rules import Rules
+from engine.saved_trends import SavedTrends
 from engine.shop import Shop
 from tests.support.logs import START, ids
 
@@ -57,7 +58,8 @@ def test_order_of_arrival_and_a_checkpoint_change_nothing():
     ]
     in_order = shop_after(*([event] for event in sorted(events, key=lambda event: event.at)))
     restored = Shop(Behaviors())
-    restored.load_trends(shop_after(events).dump_trends())
+    packed = shop_after(events).save_trends().packed()
+    restored.load_trends(SavedTrends.unpacked(packed, restored.behaviors.names))
     assert trending(in_order).items == trending(restored).items
 
 
@@ -113,3 +115,18 @@ def test_a_group_is_described_alike_in_any_order_of_listing():
         shop = Shop(Behaviors())
         shop.list_items([*order, Item("hat", categories=("hats",)), Item("cap", categories=("caps",))])
         assert ids(Engine(shop, None).similar(shop.shopper(None, []), "b", Rules())) == ["hat", "cap"]
+
+
+def test_a_few_catalogue_changes_show_as_a_new_scan_would():
+    items = [Item(f"i{n}", categories=(f"c{n % 3}",)) for n in range(900)]
+    events = [event for n in range(900) for event in crowd(f"i{n}", 1 + n // 100, START)]
+    kept_up = shop_after(events)
+    kept_up.list_items(items[:-1])
+    first, second, *_ = ids(trending(kept_up))
+    fresh = shop_after(events)
+    fresh.list_items(items[:-1])
+    for shop in (kept_up, fresh):
+        shop.list_items([items[-1], Item(first, available=False)])
+        shop.delete_items([second])
+    assert trending(kept_up, k=150).items == trending(fresh, k=150).items
+    assert {first, second, "i899"} & set(ids(trending(kept_up, k=150))) == {"i899"}

@@ -95,7 +95,7 @@ def stored(installation, *columns):
 
 def checkpointed(installation):
     shop = Shop(installation.settings.chain)
-    shop.load_trends(read_checkpoint(installation.database).trends)
+    shop.load_trends(read_checkpoint(installation.database).unpacked(shop.behaviors))
     return shop
 
 

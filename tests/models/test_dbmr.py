@@ -34,7 +34,7 @@ def data():
         for event in events.split()
     ]
     snapshot = snapshot_of(rows, behaviors=CHAIN)
-    return Space(snapshot).interactions(everything(snapshot))
+    return Space(snapshot, None).interactions(everything(snapshot))
 
 
 @pytest.fixture(scope="module")

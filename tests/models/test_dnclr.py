@@ -13,7 +13,7 @@ from training.space import Space
 
 def interactions(rows):
     snapshot = snapshot_of(rows)
-    return Space(snapshot).interactions(everything(snapshot))
+    return Space(snapshot, None).interactions(everything(snapshot))
 
 
 def test_edge_weights_by_hand():

@@ -5,14 +5,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from engine.arrays import NO_SLOTS
 from engine.events import DAY, Behaviors
+from engine.features import KNOWN_CONVERSION, KNOWN_SHOPPERS, NEIGHBOURS_CONVERSION
 from engine.items import Item
 from engine.recommender import Engine
 from engine.rules import Rules
+from models.facts import item_facts
+from models.links import link_items
 from tests.support.logs import QUICK, START, begin, clustered_rows, everything, ids, snapshot_of
 from training import gate
 from training.contest import contest
 from training.evaluate import hold_out
+from training.lists import ListCollector
 from training.plan import plan
 from training.replay import replay
 from training.scoring import estimate, grade
@@ -73,7 +78,7 @@ def test_dnclr_learns_an_order_that_the_graph_cannot_show(tmp_path):
     snapshot = snapshot_of(rows)
     build = begin(snapshot, tmp_path, replace(QUICK, dnclr=replace(QUICK.dnclr, steps=120)))
     build.fit_encoders(everything(snapshot))
-    assert_gets_better(build.report["curves"]["dnclr"])
+    assert_gets_better(build.encoders.curves["dnclr"])
     engine = Engine(snapshot.shop(), build.bundle())
     engine.shop.catalogue.sight(build.space.slots)
     shopper = engine.shop.shopper("new", [(f"i{20 + step}", "view", START + step) for step in range(5)])
@@ -113,8 +118,10 @@ def test_the_ranker_and_the_gate_have_labels_of_their_own(dated):
     splits = [*stages.folds, stages.gate]
     for number, split in enumerate(splits):
         answers = np.concatenate([np.arange(*span) for span in zip(*split.queries[1:3], strict=True)])
-        assert not any(earlier.known[answers].any() for earlier in splits[: number + 1])
-        assert all(later.known[answers].all() for later in splits[number + 1 :])
+        unaware = splits[: number + 1] if dated or split is stages.gate else [split]
+        for other in splits:
+            is_unaware = any(other is one for one in unaware)
+            assert not other.known[answers].any() if is_unaware else other.known[answers].all()
 
 
 def test_an_old_export_served_today_is_no_worse_than_the_plain_rule(trial):
@@ -230,3 +237,42 @@ def test_only_purchases_that_could_be_shown_are_asked_for():
     snapshot = snapshot_of(clustered_rows(users=60), [Item(f"i{n}") for n in range(0, 120, 2)])
     moments = replay(snapshot, snapshot.shop(), hold_out(snapshot, 400, seed=0))
     assert {int(snapshot.item_ids[slot][1:]) % 2 for moment in moments for slot in moment.bought} == {0}
+
+
+def test_thinned_lists_keep_their_answers_and_their_weight(trial):
+    def collected(thinning):
+        shop, collector = trial.snapshot.shop(), ListCollector(thinning)
+        collector.collect(Engine(shop, trial.bundle), replay(trial.snapshot, shop, trial.split), NO_SLOTS)
+        return collector.lists()
+
+    whole, thinned = collected(1), collected(4)
+    assert len(thinned.plain) < 0.9 * len(whole.plain)
+    assert thinned.plain[thinned.bought].tolist() == whole.plain[whole.bought].tolist()
+    assert np.exp(thinned.plain).sum() == pytest.approx(np.exp(whole.plain).sum(), rel=0.02)
+
+
+def test_an_item_is_told_apart_by_what_its_neighbours_sell(tmp_path):
+    """Neither of two items was ever bought. One is compared with an item that always is."""
+    rows = [
+        (f"{shelf}{user}", item, event, 0)
+        for shelf, outcome in (("selling", "buy"), ("idle", "view"))
+        for user in range(30)
+        for item, event in ((shelf, "view"), (f"{shelf} rival", "view"), (f"{shelf} rival", outcome))
+    ]
+    snapshot = snapshot_of(rows)
+    space = begin(snapshot, tmp_path).space
+    data = space.interactions(everything(snapshot))
+    facts = item_facts(data, *link_items(data, space.sellable, 4))
+    selling, idle = (facts[space.row_of[snapshot.item_ids.index(item)]] for item in ("selling", "idle"))
+    own, nearby = KNOWN_CONVERSION - KNOWN_SHOPPERS, NEIGHBOURS_CONVERSION - KNOWN_SHOPPERS
+    assert selling[own] == idle[own]
+    assert selling[nearby] > 10 * idle[nearby]
+
+
+def test_items_with_neither_events_nor_text_take_no_room_in_the_models(tmp_path):
+    catalogue = [Item(f"i{number}") for number in range(1000)]
+    snapshot = snapshot_of(clustered_rows(), catalogue)
+    texts = np.zeros((len(snapshot.item_ids), 8), np.float32)
+    texts[snapshot.item_ids.index("i999"), 0] = 1
+    slots = begin(snapshot, tmp_path, texts=texts).space.slots
+    assert {snapshot.item_ids[slot] for slot in slots} == {f"i{number}" for number in (*range(120), 999)}

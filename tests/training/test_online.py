@@ -8,6 +8,7 @@ import torch
 
 from engine.recommender import Engine
 from engine.rules import Rules
+from engine.shop import Shop
 from tests.support.logs import QUICK, START, begin, clustered_rows, everything, ids, snapshot_of
 
 
@@ -79,3 +80,16 @@ def test_a_deleted_users_embedding_is_not_used(served):
     np.testing.assert_array_equal(cleared.dbmr, anonymous.dbmr)
     np.testing.assert_array_equal(cleared.dnclr.values, anonymous.dnclr.values)
     assert not np.array_equal(served.taste(served.shopper("u1")).dbmr, anonymous.dbmr)
+
+
+def test_a_bundle_joins_a_shop_whatever_items_it_met_first(served):
+    shop, expected = Shop(served.snapshot.behaviors), served.engine
+    shop.slots(["unknown to the model", *served.snapshot.item_ids[::-2]])
+    engine = Engine(shop, expected.bundle)
+    shop.catalogue.sight(shop.slots(served.snapshot.item_ids))
+    shopper = shop.shopper("u1", served.shopper("u1").rows())
+    for model in ("auto", "dbmr", "dnclr"):
+        assert (
+            engine.recommend(shopper, Rules(), model).items
+            == expected.recommend(served.shopper("u1"), Rules(), model).items
+        )
