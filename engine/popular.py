@@ -6,10 +6,11 @@ from engine.arrays import NO_SLOTS, Array, Floats, Slots, admit, best, kernel
 from engine.catalogue import Catalogue
 from engine.events import SECOND
 from engine.labels import LabelTable
-from engine.trends import Trends
+from engine.trends import Trends, lasting_weights
 from engine.vocabulary import Vocabulary
 
 POOL = 320
+STAPLES = 80
 TRENDING_PER_LABEL = 24
 NEWEST_PER_LABEL = 6
 # The catalogue is scanned again after this long, or this many events, for each 100,000 items.
@@ -29,6 +30,8 @@ class Popular:
         self._changes_seen = 0
         self.scales = self.weights = np.zeros(0)
         self.leaders = NO_SLOTS
+        # Those of the leaders that have done best over weeks, whatever happened today.
+        self.staples = NO_SLOTS
         self.trending_by_label = self.newest_by_label = np.zeros((0, 0), np.int32)
 
     def touch(self, products: Slots) -> None:
@@ -65,6 +68,10 @@ class Popular:
         else:
             pool = admit(np.concatenate((self.leaders, *self._touched)), offered, NO_SLOTS, marks)
             self.leaders = pool.take(best(self._shares(pool), POOL))
+        lasting = _shares(
+            self._trends.by_product, lasting_weights(self.weights), self._vocabulary.keys, self.leaders
+        )
+        self.staples = self.leaders.take(best(lasting, STAPLES))
         self._touched.clear()
 
     def scores(self, products: Slots) -> Floats:

@@ -19,6 +19,7 @@ from engine.trained import Trained
 
 FROM_HISTORY = 150
 FROM_TRENDS = 40
+FROM_STAPLES = 40
 # A shopper with little history has few other candidates, so trends give more.
 LEAST_CANDIDATES = 150
 FROM_LABELS = 4
@@ -93,6 +94,7 @@ class Ranking:
         sources = [own[:FROM_HISTORY], found]
         trending = max(FROM_TRENDS, LEAST_CANDIDATES - len(found))
         sources.append(first_new(popular.leaders, own, trending, shop.marks))
+        sources.append(first_new(popular.staples, own, FROM_STAPLES, shop.marks))
         if len(leaned_to):
             sources.append(
                 _by_label(leaned_to, shop.label_shares, popular.trending_by_label, popular.newest_by_label)

@@ -21,6 +21,7 @@ LONGEST_SILENCE = 7 * DAY
 
 PURCHASE_WEIGHT = 4.0
 ALL_TIME_WEIGHT = 0.3
+LASTING_ALL_TIME_WEIGHT = 2.0
 # A rate with few events behind it is mostly noise: its shares are taken of this many more.
 PRIOR_EVENTS = 2000.0
 # Sums are kept relative to an anchor moment, which moves before they could overflow.
@@ -160,3 +161,12 @@ def _weights(overall: Array, scales: Array) -> Array:
         weights[column] = ALL_TIME_WEIGHT / (max(mass, 0.0) + PRIOR_EVENTS)
     weights[-1] *= 1 + PURCHASE_WEIGHT
     return weights
+
+
+@kernel
+def lasting_weights(weights: Array) -> Array:
+    """The weights of the slowest rate and of the totals alone."""
+    lasting = weights.copy()
+    lasting[ACTIVITY : ACTIVITY + RATES - 1] = lasting[PURCHASES : PURCHASES + RATES - 1] = 0
+    lasting[TOTALS:] *= LASTING_ALL_TIME_WEIGHT / ALL_TIME_WEIGHT
+    return lasting

@@ -1,5 +1,6 @@
 """The ranker: a small network that learns how to depart from the plain rule."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, cast
@@ -14,6 +15,7 @@ from models.export import export
 from models.fitting import Fitted, Schedule, Watcher, device, fit
 
 BATCH_LISTS = 64
+FEW_VISITS = 900
 UNSEEN_WEIGHT = 0.5
 MASKED = -1e4
 
@@ -25,6 +27,8 @@ class RankerConfig:
     learning_rate: float = 0.002
     weight_decay: float = 0.02
     averaging: float = 0.995
+    # The noise on each feature, in standard deviations, up to FEW_VISITS. With more it falls as their root.
+    noise: float = 0.5
     # Features to hide from it, to measure what they are worth.
     without: tuple[int, ...] = ()
 
@@ -36,6 +40,8 @@ class Lists(NamedTuple):
     plain: Array
     bought: Mask
     starts: Array
+    # What each list counts for: a long visit gives many, and they are much alike.
+    shares: Array
 
 
 class Ranker(nn.Module):
@@ -103,46 +109,62 @@ class RankerTrainer:
     def __init__(self, config: RankerConfig, lists: Lists, seed: int) -> None:
         self._config, self._lists, self._device = config, lists, device()
         self._random = np.random.default_rng(seed)
-        sample = lists.features[:: 1 + len(lists.features) // 400_000]
-        self.model = Ranker(config, torch.from_numpy(sample).float()).to(self._device)
+        sample = torch.from_numpy(lists.features[:: 1 + len(lists.features) // 400_000]).float()
+        self.model = Ranker(config, sample).to(self._device)
+        # Drawn once, since a batch's worth takes as long to draw as to learn from.
+        noise = torch.randn(2 * BATCH_LISTS * int(np.diff(lists.starts).max()), sample.shape[1])
+        level = config.noise * min(1, FEW_VISITS / float(lists.shares.sum())) ** 0.5
+        self._noise = (noise * level * sample.std(0).clamp(min=0.1)).to(self._device)
 
     def fit(self, learned: Array, judged: Array, watcher: Watcher) -> Fitted:
         """Learn from some lists and stop by others. A best step of 0 means that the plain rule won."""
-        config, epoch = self._config, -(-len(learned) // BATCH_LISTS)
+        config, epoch, shares = self._config, -(-len(learned) // BATCH_LISTS), self._lists.shares
         live = self.model
         averaged = torch.optim.swa_utils.AveragedModel(live, avg_fn=self._average)
         optimizer = torch.optim.AdamW(
             live.parameters(), config.learning_rate, weight_decay=config.weight_decay, fused=True
         )
         optimizer.register_step_post_hook(lambda *_: averaged.update_parameters(live))
-        batches = np.array_split(judged, -(-len(judged) // 256))
-        fitted = fit(
-            "Ranker",
-            nn.ModuleList([live, averaged]),
-            [optimizer],
-            lambda _: self._losses(live, self._random.choice(learned, BATCH_LISTS)).mean(),
-            lambda: -float(torch.cat([self._losses(averaged.module, batch) for batch in batches]).mean()),
-            Schedule(max(config.epochs * epoch, 300), every=int(np.clip(epoch, 20, 200)), patience=3),
-            watcher,
-            across_ranks=False,
+        chances, batches = (
+            shares[learned] / shares[learned].sum(),
+            np.array_split(judged, -(-len(judged) // 256)),
         )
+
+        def loss(_step: int) -> Tensor:
+            lists = self._random.choice(learned, BATCH_LISTS, p=chances)
+            return self._losses(lambda logs: live(self._blurred(logs)), lists).mean()
+
+        def judge() -> float:
+            losses = torch.cat([self._losses(averaged.module, batch) for batch in batches])
+            return -float(np.average(losses.cpu().numpy(), weights=shares[judged]))
+
+        schedule = Schedule(max(config.epochs * epoch, 300), every=int(np.clip(epoch, 20, 200)), patience=3)
+        both = nn.ModuleList([live, averaged])
+        fitted = fit("Ranker", both, [optimizer], loss, judge, schedule, watcher, across_ranks=False)
         live.load_state_dict(averaged.module.state_dict())
         return fitted
 
     def _average(self, average: Tensor, current: Tensor, count: Tensor | int) -> Tensor:
         return average.lerp(current, max(1 - self._config.averaging, 8 / (8 + int(count))))
 
-    def _losses(self, model: nn.Module, lists: Array) -> Tensor:
-        features, plain, bought, starts = self._lists
+    def _blurred(self, logs: Tensor) -> Tensor:
+        """On few examples a network would know each item by its exact counts, and learn who bought it."""
+        start = self._random.integers(len(self._noise) - len(logs))
+        return logs + self._noise[start : start + len(logs)]
+
+    def _losses(self, model: Callable[[Tensor], Tensor], lists: Array) -> Tensor:
+        features, plain, bought, starts, _ = self._lists
         lengths = starts[lists + 1] - starts[lists]
         held = np.arange(lengths.max()) < lengths[:, None]
         rows = (starts[lists, None] + np.arange(lengths.max()))[held]
-        logs = torch.from_numpy(features.take(rows, 0)).to(self._device).float()
-        allowed = torch.from_numpy(held).to(self._device)
-        scores = model(logs)[:, 0] + torch.from_numpy(plain[rows]).to(self._device)
-        scores = logs.new_zeros(held.shape).masked_scatter(allowed, scores)
-        wanted = torch.zeros_like(allowed).masked_scatter(
-            allowed, torch.from_numpy(bought[rows]).to(self._device)
-        )
-        unseen = torch.zeros_like(allowed).masked_scatter(allowed, logs[:, TOUCHED] == 0)
+        logs, allowed = self._tensor(features.take(rows, 0)).float(), self._tensor(held)
+
+        def padded(values: Tensor) -> Tensor:
+            return values.new_zeros(held.shape).masked_scatter(allowed, values)
+
+        scores = padded(model(logs)[:, 0] + self._tensor(plain[rows]))
+        wanted, unseen = padded(self._tensor(bought[rows])), padded(logs[:, TOUCHED] == 0)
         return listwise_loss(scores, wanted, allowed) + UNSEEN_WEIGHT * listwise_loss(scores, wanted, unseen)
+
+    def _tensor(self, array: Array) -> Tensor:
+        return torch.from_numpy(array).to(self._device)

@@ -25,6 +25,7 @@ class ListCollector:
         self._features: list[Array] = []
         self._plain: list[Array] = []
         self._bought: list[Array] = []
+        self._shares: list[float] = []
         self.users: list[int] = []
 
     def collect(self, engine: Engine, moments: Iterable[Moment], unjudged: Slots) -> None:
@@ -42,10 +43,10 @@ class ListCollector:
             self._features.append(logs[kept].astype(np.float16))
             self._plain.append(plain[kept])
             self._bought.append(bought[kept])
+            self._shares.append(moment.share)
             self.users.append(moment.user)
 
     def lists(self) -> Lists:
         starts = np.cumsum([0, *map(len, self._bought)])
-        return Lists(
-            np.concatenate(self._features), np.concatenate(self._plain), np.concatenate(self._bought), starts
-        )
+        features, plain, bought = map(np.concatenate, (self._features, self._plain, self._bought))
+        return Lists(features, plain, bought, starts, np.array(self._shares))

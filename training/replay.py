@@ -22,6 +22,8 @@ class Moment(NamedTuple):
     shopper: Shopper
     at: int
     bought: Array
+    # One over the number of queries in this visit.
+    share: float
 
 
 def replay(snapshot: Snapshot, shop: Shop, split: Split, hidden: Mask | None = None) -> Iterator[Moment]:
@@ -38,7 +40,8 @@ def replay(snapshot: Snapshot, shop: Shop, split: Split, hidden: Mask | None = N
         else np.full(len(queries.cuts), len(feed))
     )
     starts, stops = log.start_of(queries.users), queries.cuts if timed else log.start_of(queries.users + 1)
-    fed = 0
+    _, visits, asked = np.unique(queries.ends, return_inverse=True, return_counts=True)
+    shares, fed = 1 / asked[visits], 0
     for query in np.argsort(queries.moments, kind="stable"):
         while fed < fed_until[query]:
             batch = feed[fed : min(fed_until[query], fed + COUNTED_AT_ONCE)]
@@ -49,4 +52,6 @@ def replay(snapshot: Snapshot, shop: Shop, split: Split, hidden: Mask | None = N
         bought = shop.catalogue.product_of[log.slots[later][log.codes[later] == snapshot.behaviors.target]]
         bought = bought[snapshot.sellable[bought]]
         at = max(int(queries.moments[query]), int(history[-1, AT]) if len(history) else 0)
-        yield Moment(user, Shopper(shop, snapshot.user_ids[user], history), at, np.unique(bought))
+        yield Moment(
+            user, Shopper(shop, snapshot.user_ids[user], history), at, np.unique(bought), shares[query]
+        )

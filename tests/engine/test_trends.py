@@ -5,6 +5,7 @@ from engine.items import Item
 from engine.recommender import Engine
 from engine.rules import Rules
 from engine.saved_trends import SavedTrends
+from engine.selection import Selection
 from engine.shop import Shop
 from tests.support.logs import START, ids
 
@@ -130,3 +131,11 @@ def test_a_few_catalogue_changes_show_as_a_new_scan_would():
         shop.delete_items([second])
     assert trending(kept_up, k=150).items == trending(fresh, k=150).items
     assert {first, second, "i899"} & set(ids(trending(kept_up, k=150))) == {"i899"}
+
+
+def test_a_steady_seller_stays_a_candidate_through_a_days_crazes():
+    crazes = [event for number in range(200) for event in crowd(f"craze{number}", 12, START)]
+    shop = shop_after(crowd("staple", 25, START - 5 * DAY), crazes)
+    assert "staple" not in ids(trending(shop, k=200))
+    selection = Selection(shop, shop.shopper(None, []), Rules(at=START))
+    assert shop.vocabulary.slots["staple"] in Engine(shop, None).ranking.describe(selection).slots
