@@ -32,7 +32,7 @@ class Settings(BaseSettings):
     api_key: SecretStr | None = None
 
     admit_unlisted: bool = False
-    cache_mb: int = Field(128, ge=1)
+    cache_mb: int = Field(64, ge=1)
     cors_origins: str = ""
     token_requests_per_minute: int = Field(300, ge=1)
     max_requests_in_flight: int = Field(512, ge=1)

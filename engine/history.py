@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.arrays import Array, Mask, Slots, kernel
+from engine.arrays import Mask, Slots, kernel
 from engine.events import ABSENT_CODE, REFUND_CODE, REMOVE_CODE, Behaviors
 
 # [events, 3], oldest first.
@@ -58,26 +58,6 @@ def bounded(events: Events) -> Mask:
     for code in np.unique(codes):
         keep[latest[codes == code][:ITEM_LIMIT]] = True
     return keep[::-1]
-
-
-@kernel
-def narrowed(events: Events) -> Array:
-    """Events in half the room, for keeping: slot and code in one word, and the moment in two."""
-    narrow = np.empty((len(events), 3), np.uint32)
-    for position in range(len(events)):
-        slot, code, at = events[position, SLOT], events[position, CODE], events[position, AT]
-        narrow[position, 0], narrow[position, 1], narrow[position, 2] = slot << 4 | code + 8, at >> 32, at
-    return narrow
-
-
-@kernel
-def widened(narrow: Array) -> Events:
-    events = np.empty((len(narrow), 3), np.int64)
-    for position in range(len(narrow)):
-        word, high = np.int64(narrow[position, 0]), np.int64(narrow[position, 1])
-        events[position, SLOT], events[position, CODE] = word >> 4, (word & 0xF) - 8
-        events[position, AT] = high << 32 | np.int64(narrow[position, 2])
-    return events
 
 
 @kernel

@@ -31,6 +31,8 @@ class Manifest(BaseModel):
     # The behaviors that had events. The models' behavior axes hold only these.
     modelled: tuple[int, ...] = ()
     timed: bool = True
+    # False where shoppers next to never bought what only its popularity had made a candidate.
+    popularity_pays: bool = True
     text_encoder: str | None = None
     neighbours: int = 0
     sequence_length: int = 0

@@ -13,8 +13,9 @@ class Network:
     def __init__(self, file: Path) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
-        # Shapes differ from call to call, and a memory plan for each would be kept for good.
+        # Shapes vary, and a memory plan for each, or room for the largest, would be kept for good.
         options.enable_mem_pattern = False
+        options.enable_cpu_mem_arena = False
         self._session = onnxruntime.InferenceSession(file.read_bytes(), options, ["CPUExecutionProvider"])
         self._inputs = [node.name for node in self._session.get_inputs()]
         self._outputs = [node.name for node in self._session.get_outputs()]

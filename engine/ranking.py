@@ -19,15 +19,24 @@ from engine.trained import Trained
 
 FROM_HISTORY = 150
 FROM_TRENDS = 40
-FROM_STAPLES = 40
-# A shopper with little history has few other candidates, so trends give more.
-LEAST_CANDIDATES = 150
 FROM_LABELS = 4
 # Up to this many eligible products are all ranked; beyond it, the models choose among them.
 RANKED_WHOLE = 200
 SCORED_WHOLE = 4000
 # Opinions of a list this short, such as past purchases, are kept with the shopper.
 FEW_NAMED = 40
+
+
+class Quotas(NamedTuple):
+    """How many candidates popularity alone supplies."""
+
+    trending: int
+    staples: int
+    # Where the models find fewer than this, as for a shopper with little history, trends give more.
+    least: int
+
+
+GENEROUS, SPARING = Quotas(FROM_TRENDS, 40, 150), Quotas(10, 0, 100)
 
 
 class Described(NamedTuple):
@@ -37,6 +46,8 @@ class Described(NamedTuple):
     logs: Floats
     plain: Floats
     reasons: Reasons
+    # What the models proposed.
+    found: Slots
 
 
 class Ranking:
@@ -46,12 +57,13 @@ class Ranking:
         self._shop, self._trained = shop, trained
         self._view = shop.behaviors.codes.get("view", ABSENT_CODE)
         self._ranker = trained.bundle.networks.get("ranker") if trained else None
+        self._quotas = SPARING if trained and not trained.bundle.manifest.popularity_pays else GENEROUS
         # The models think the same of everyone who has no history, so they are asked once.
         self._newcomer = Shopper(shop, None)
 
     def rank(self, selection: Selection, slots: Slots | None = None) -> Ranked:
         """Score the given products, or the best candidates for the selection's shopper."""
-        slots, logs, plain, reasons = self.describe(selection, slots)
+        slots, logs, plain, reasons, _ = self.describe(selection, slots)
         if self._ranker and len(slots):
             return Ranked(slots, self._ranker(logs=logs)[0][:, 0] + plain, reasons)
         return Ranked(slots, plain, reasons)
@@ -65,10 +77,11 @@ class Ranking:
             selection.shopper if len(summary.events) else self._newcomer,
         )
         appraiser = Appraiser(trained, shopper, summary) if trained else None
+        found = appraiser.shortlist.slots[: appraiser.shortlist.retrieved] if appraiser else NO_SLOTS
         keep = not selection.rules.filter if slots is None else len(slots) <= FEW_NAMED
         with leanings(labels, touched, shop.label_shares) as leaned_to:
             if slots is None:
-                slots = self._candidates(selection, own, appraiser, leaned_to)
+                slots = self._candidates(selection, own, found, appraiser, leaned_to)
             ranks = locate(slots, own, shop.marks)
             rows = features.describe_history(touched, ranks, selection.at)
             if shop.catalogue.has_items:
@@ -76,25 +89,24 @@ class Ranking:
                     rows, slots, labels.table, shop.label_shares, shop.catalogue.price, touched
                 )
         features.add_trends(rows, slots, shop.trends.by_product, shop.popular.scales, shop.popular.weights)
-        opinions, places, retrieved = NO_OPINIONS, NO_SLOTS, 0
+        opinions, places = NO_OPINIONS, NO_SLOTS
         if trained and appraiser:
-            (opinions, places), retrieved = appraiser.opinions(slots, keep), appraiser.shortlist.retrieved
+            opinions, places = appraiser.opinions(slots, keep)
             features.add_opinions(rows, opinions, places, trained.arrays["item_facts"], trained.rows(slots))
         features.add_plain_rule(rows, touched, ranks)
-        reasons = explain(rows, touched, ranks, opinions, places, retrieved, self._view)
+        reasons = explain(rows, touched, ranks, opinions, places, len(found), self._view)
         plain = rows[:, features.PLAIN].copy()
         features.take_logs(rows)
-        return Described(slots, rows, plain, reasons)
+        return Described(slots, rows, plain, reasons, found)
 
     def _candidates(
-        self, selection: Selection, own: Slots, appraiser: Appraiser | None, leaned_to: Slots
+        self, selection: Selection, own: Slots, found: Slots, appraiser: Appraiser | None, leaned_to: Slots
     ) -> Slots:
-        shop, rules, popular = self._shop, selection.rules, self._shop.popular
-        found = appraiser.shortlist.slots[: appraiser.shortlist.retrieved] if appraiser else NO_SLOTS
-        sources = [own[:FROM_HISTORY], found]
-        trending = max(FROM_TRENDS, LEAST_CANDIDATES - len(found))
-        sources.append(first_new(popular.leaders, own, trending, shop.marks))
-        sources.append(first_new(popular.staples, own, FROM_STAPLES, shop.marks))
+        shop, rules, popular, quotas = self._shop, selection.rules, self._shop.popular, self._quotas
+        trending = max(quotas.trending, quotas.least - len(found))
+        sources = [own[:FROM_HISTORY], found, first_new(popular.leaders, own, trending, shop.marks)]
+        if quotas.staples:
+            sources.append(first_new(popular.staples, own, quotas.staples, shop.marks))
         if len(leaned_to):
             sources.append(
                 _by_label(leaned_to, shop.label_shares, popular.trending_by_label, popular.newest_by_label)

@@ -3,19 +3,16 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from engine.history import (
     NO_EVENTS,
     VERBATIM_EVENTS,
     Events,
     Summary,
     cancel,
-    narrowed,
     settle,
     summarize,
-    widened,
 )
+from engine.packed_events import pack, pack_one, unpack
 
 if TYPE_CHECKING:
     from engine.shop import Shop
@@ -23,21 +20,19 @@ if TYPE_CHECKING:
 # item id, event name, moment
 Row = tuple[str, str, int]
 
-OBJECT_BYTES = 450
-PENDING_EVENT_BYTES = 130
+OBJECT_BYTES = 300
 
 
 class Shopper:
     """A history, and what a model last derived from it. Adding events is cheap; the next read sorts them."""
 
-    __slots__ = ("_narrow", "_pending", "_shop", "cleared_at", "shortlist", "stamp", "user_id")
+    __slots__ = ("_packed", "_shop", "_unsorted", "cleared_at", "shortlist", "stamp", "user_id")
 
     def __init__(
         self, shop: "Shop", user_id: str | None, events: Events = NO_EVENTS, cleared_at: int = 0
     ) -> None:
         self._shop = shop
-        self._narrow = narrowed(events)
-        self._pending: list[tuple[int, int, int]] = []
+        self._packed, self._unsorted = pack(events), 0
         self.user_id = user_id
         self.cleared_at = cleared_at
         # A packed Shortlist, and the `Trained.stamp` that it was made under.
@@ -46,22 +41,23 @@ class Shopper:
     def add(self, rows: Sequence[Row]) -> None:
         """Take events, in any order."""
         codes, meet = self._shop.behaviors.codes, self._shop.meet
-        self._pending += [
-            (slot, codes[event], at)
+        new = [
+            pack_one(slot, codes[event], at)
             for item_id, event, at in rows
             if event in codes and (slot := meet(item_id)) is not None
         ]
+        self._packed += b"".join(new)
+        self._unsorted += len(new)
         self.shortlist, self.stamp = b"", 0
-        if len(self._pending) > VERBATIM_EVENTS:
+        if self._unsorted > VERBATIM_EVENTS:
             self.events()
 
     def events(self) -> Events:
         """The bounded history, oldest first."""
-        events = widened(self._narrow)
-        if self._pending:
-            merged = np.concatenate((events, np.array(self._pending, np.int64)))
-            events, self._pending = settle(merged, self._shop.vocabulary.keys), []
-            self._narrow = narrowed(events)
+        events = unpack(self._packed)
+        if self._unsorted:
+            events = settle(events, self._shop.vocabulary.keys)
+            self._packed, self._unsorted = pack(events), 0
         return events
 
     def summary(self) -> Summary:
@@ -78,9 +74,4 @@ class Shopper:
     @property
     def nbytes(self) -> int:
         """About how much memory this holds."""
-        return (
-            OBJECT_BYTES
-            + self._narrow.nbytes
-            + PENDING_EVENT_BYTES * len(self._pending)
-            + len(self.shortlist)
-        )
+        return OBJECT_BYTES + len(self._packed) + len(self.shortlist)

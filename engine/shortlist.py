@@ -10,7 +10,7 @@ import lz4.block
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.arrays import Slots
+from engine.arrays import Array, Slots, kernel
 from engine.covisitation import CHANNELS
 
 # Rows of `Opinions`, after the co-visitation channels. A gap is how far a score is below the best found.
@@ -22,6 +22,7 @@ Opinions = NDArray[np.uint8]
 STEPS = 48.0
 NO_OPINIONS: Opinions = np.zeros((SOURCE + 1, 0), np.uint8)
 
+SLOT_BYTES = 4
 _HEAD = Struct("2i3d")
 
 
@@ -44,15 +45,33 @@ class Shortlist(NamedTuple):
     def packed(self, count: int) -> bytes:
         """The first `count` slots. Most opinions are 0, so they compress to half, in microseconds."""
         head = _HEAD.pack(count, self.retrieved, *self.yardsticks)
-        packed: bytes = lz4.block.compress(
-            head + self.slots[:count].tobytes() + self.opinions[:, :count].tobytes()
-        )
+        packed: bytes = lz4.block.compress(head + _planes(self.slots, self.opinions, count).tobytes())
         return packed
 
     @classmethod
     def unpacked(cls, packed: bytes) -> "Shortlist":
         plain = lz4.block.decompress(packed, return_bytearray=True)
         count, retrieved, *yardsticks = _HEAD.unpack_from(plain)
-        slots: Slots = np.ndarray(count, np.int32, plain, _HEAD.size)
-        opinions: Opinions = np.ndarray((SOURCE + 1, count), np.uint8, plain, _HEAD.size + slots.nbytes)
-        return cls(slots, opinions, retrieved, Yardsticks(*yardsticks))
+        planes: Array = np.ndarray((SLOT_BYTES + SOURCE + 1, count), np.uint8, plain, _HEAD.size)
+        return cls(_slots_in(planes), planes[SLOT_BYTES:], retrieved, Yardsticks(*yardsticks))
+
+
+@kernel
+def _planes(slots: Slots, opinions: Opinions, count: int) -> Array:
+    """The slots a byte at a time, since their high bytes are much alike; then the opinions."""
+    planes = np.empty((SLOT_BYTES + len(opinions), count), np.uint8)
+    for row in range(len(planes)):
+        for place in range(count):
+            planes[row, place] = (
+                slots[place] >> 8 * row if row < SLOT_BYTES else opinions[row - SLOT_BYTES, place]
+            )
+    return planes
+
+
+@kernel
+def _slots_in(planes: Array) -> Slots:
+    slots = np.zeros(planes.shape[1], np.int32)
+    for row in range(SLOT_BYTES):
+        for place in range(len(slots)):
+            slots[place] |= np.int32(planes[row, place]) << 8 * row
+    return slots

@@ -29,6 +29,8 @@ class Checkpoint(NamedTuple):
 
 def read_checkpoint(database: Database) -> Checkpoint:
     with database.read() as connection:
+        # Not back to the pool: libpq keeps a connection's buffer as large as it has ever been.
+        connection.detach()
         row = connection.execute(
             sa.select(*(trend_checkpoint.c[name] for name in Checkpoint._fields))
         ).first()
@@ -41,6 +43,7 @@ def save_progress(database: Database, checkpoint: Checkpoint) -> None:
         trend_checkpoint.c.position < checkpoint.position
     )
     with database.write() as connection:
+        connection.detach()
         _store(database, connection, checkpoint, where=is_older)
 
 

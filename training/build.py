@@ -38,6 +38,8 @@ JUDGED_LISTS = 3000
 FEW_LISTS = 8000
 # Each member costs a request time, and the more examples there are, the less they disagree.
 COMMITTEE_FOR_FEW, COMMITTEE_FOR_MANY = 7, 2
+# Popular candidates cost each request time. They are cut if so few of so many lists gain by them.
+TELLING_LISTS, PAYING_SHARE = 2000, 0.003
 MANY_QUERIES = 30_000
 THINNING = 4
 
@@ -117,6 +119,9 @@ class Build:
         if len(users) < LEAST_LISTS or len(set(collector.users)) < 2:
             self.report["notes"].append("Too few purchases for the ranker, so a plain rule ranks.")
             return
+        pays = len(users) < TELLING_LISTS or collector.owed_to_popularity > PAYING_SHARE * len(users)
+        self._manifest = self._manifest.model_copy(update={"popularity_pays": pays})
+        self.report["owed_to_popularity"] = round(collector.owed_to_popularity / len(users), 4)
         lists, shuffled = collector.lists(), self._random.permutation(np.unique(users))
         groups = np.array_split(shuffled, min(max(JUDGE_GROUPS, len(users) // JUDGED_LISTS), len(shuffled)))
         size = COMMITTEE_FOR_FEW if len(users) < FEW_LISTS else COMMITTEE_FOR_MANY

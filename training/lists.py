@@ -27,17 +27,22 @@ class ListCollector:
         self._bought: list[Array] = []
         self._shares: list[float] = []
         self.users: list[int] = []
+        # The lists with a purchase that was a candidate only for being popular.
+        self.owed_to_popularity = 0
 
     def collect(self, engine: Engine, moments: Iterable[Moment], unjudged: Slots) -> None:
         """`unjudged` products are left out of the lists: that nobody bought them says nothing."""
         for moment in moments:
             selection = Selection(engine.shop, moment.shopper, Rules(exclude="none", at=moment.at), unjudged)
-            slots, logs, plain, _ = engine.ranking.describe(selection)
+            slots, logs, plain, _, found = engine.ranking.describe(selection)
             bought = (slots[:, None] == moment.bought).any(axis=1)
             if not bought.any():
                 continue
             unseen, kept = logs[:, TOUCHED] == 0, np.ones(len(slots), np.bool_)
-            if not (bought & unseen).any():
+            if new := set(slots[bought & unseen].tolist()):
+                popular = new.intersection(engine.shop.popular.leaders.tolist())
+                self.owed_to_popularity += bool(popular.difference(found.tolist()))
+            else:
                 kept[unseen] = self._random.integers(self._thinning, size=unseen.sum()) == 0
                 plain[unseen] += log(self._thinning)
             self._features.append(logs[kept].astype(np.float16))

@@ -15,7 +15,7 @@ from store.live.threads import Lane, Outage, UnavailableError
 from store.reading import History, Logged, Reader
 from store.values import user_digest
 
-ENTRY_BYTES = 500
+ENTRY_BYTES = 400
 NEWS_BYTES = 400
 MAX_NEWS = 256
 WRITE_SLOTS = 1 << 18
@@ -24,7 +24,7 @@ Source = Literal["memory", "redis", "sql"]
 
 
 class _Entry:
-    """A shopper as of `position`, and the events since. It collects those even while the shopper loads."""
+    """A shopper who was loaded as of `position`. While they load, `news` collects their events."""
 
     __slots__ = ("digest", "nbytes", "news", "position", "shopper")
 
@@ -32,8 +32,15 @@ class _Entry:
         self.digest = digest
         self.shopper: Shopper | None = None
         self.position = 0
-        self.news: list[Logged] = []
+        self.news: tuple[Logged, ...] = ()
         self.nbytes = 0
+
+    def hear(self, logged: Logged) -> None:
+        position, event = logged
+        if self.shopper is None:
+            self.news += (logged,)
+        elif position > self.position:
+            self.shopper.add(((event.item_id, event.event, event.at),))
 
 
 class Shoppers:
@@ -81,9 +88,9 @@ class Shoppers:
             return self._shop.shopper(None, []), True
         elif entry.shopper is None:
             entry.shopper = self._shop.shopper(user_id, history.rows, history.cleared_at)
-            entry.position = history.position
-        if entry.news:
-            self._absorb(entry)
+            entry.position, news, entry.news = history.position, entry.news, ()
+            for logged in news:
+                entry.hear(logged)
         # Ranking leaves vectors on a shopper, so each is weighed when the next is asked for.
         if self._last_read:
             self._weigh(self._last_read)
@@ -143,22 +150,10 @@ class Shoppers:
             digest = user_digest(logged[1].user_id)
             self._written[_slot(digest)] = logged[0]
             if entry := self._entries.get(digest):
-                entry.news.append(logged)
-                entry.nbytes += NEWS_BYTES
-                self.nbytes += NEWS_BYTES
-                if len(entry.news) > MAX_NEWS:  # written far more than read: cheaper to load when asked for
+                entry.hear(logged)
+                self._weigh(entry)
+                if len(entry.news) > MAX_NEWS:  # the load failed, or is slower than the next would be
                     self._drop(digest)
-        self._evict()
-
-    def _absorb(self, entry: _Entry) -> None:
-        rows = [
-            (event.item_id, event.event, event.at)
-            for position, event in entry.news
-            if position > entry.position
-        ]
-        if rows and entry.shopper is not None:
-            entry.shopper.add(rows)
-        entry.news.clear()
 
     def _forget(self, digest: str) -> None:
         self._written[_slot(digest)] = self._follower.position

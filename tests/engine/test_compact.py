@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine.events import REFUND_CODE, REMOVE_CODE
-from engine.history import narrowed, widened
+from engine.packed_events import pack, pack_one, unpack
 from engine.ragged import Ragged
 from engine.shortlist import SOURCE, Shortlist, Yardsticks
 
@@ -33,9 +33,10 @@ def test_rewriting_a_row_does_not_grow_memory():
 
 
 @given(st.lists(EVENT, max_size=20))
-def test_narrowed_events_widen_to_themselves(rows):
+def test_packed_events_unpack_to_themselves(rows):
     events = np.array(rows, np.int64).reshape(-1, 3)
-    assert widened(narrowed(events)).tolist() == events.tolist()
+    assert unpack(pack(events)).tolist() == events.tolist()
+    assert pack(events) == b"".join(pack_one(*row) for row in rows)
 
 
 @given(st.integers(0, 50), st.integers(0, 50))
