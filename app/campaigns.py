@@ -27,7 +27,7 @@ ITEM_COLUMNS = ("title", "price", "url", "image_url")
 def current_engine(settings: Settings, database: Database) -> Engine:
     """The live model, on the catalogue and trends as they are now."""
     shop, reader = Shop(settings.chain, settings.admit_unlisted), Reader(database)
-    for changed in changed_items(database):
+    for changed in changed_items(database, brief=True):
         changed.apply_to(shop)
     checkpoint = read_checkpoint(database)
     shop.load_trends(checkpoint.unpacked(shop.behaviors))

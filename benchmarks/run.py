@@ -18,7 +18,7 @@ from store.database import Database
 from store.registry import Registry
 from tests.support.servers import Postgres, Redis, throwaway
 
-SERVED_CASES = ("start", "cold", *GROUPS, "swap")
+SERVED_CASES = ("start", "cold", *GROUPS, "swap", "memory")
 CASES = ("import", "train", "evaluate", "commands", *SERVED_CASES)
 
 

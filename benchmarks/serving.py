@@ -19,6 +19,8 @@ from benchmarks.load import drive
 from benchmarks.results import SIZES, START, Cost, Results, Route
 
 COLD_USERS = 20_000
+# More than the default cache holds.
+FILLING_USERS = 32_000
 SWAPS = 6
 UNTIL_DONE = 600
 
@@ -36,6 +38,9 @@ class Session:
         self.headers += "".join(f"Cookie: {name}={value}\r\n" for name, value in cookies.items())
 
     def run(self, groups: Collection[str], versions: Sequence[str]) -> None:
+        # A server counts a new import for its reports, once. That is not the load to be timed.
+        while not self.shop.call(self.port, "GET", "/reports/attribution")["up_to_date"]:
+            time.sleep(0.5)
         if "cold" in groups:
             self._time_cold_users()
         drive(self.port, self._lists_of(self.draws.users), UNTIL_DONE)
@@ -46,6 +51,9 @@ class Session:
                 self._time_swaps(versions)
             for case in cases if group in groups else ():
                 self.results.routes[case.name] = self._time(case)
+        if "memory" in groups:
+            users = [f"u{number}" for number in range(min(self.draws.size.users, FILLING_USERS))]
+            drive(self.port, self._lists_of(users), UNTIL_DONE)
 
     def _time(self, case: Case) -> Route:
         requests = case.requests(self.draws, self.headers)

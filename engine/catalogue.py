@@ -1,6 +1,8 @@
 """The catalogue in memory: what may be shown, what belongs together, what matches a filter."""
 
+from collections.abc import Iterable
 from itertools import groupby
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +15,9 @@ from engine.ragged import Ragged
 from engine.rules import Filter
 
 UNLISTED, AVAILABLE, UNAVAILABLE, DELETED = range(4)
+_IS_LISTED = np.isin(range(4), (AVAILABLE, UNAVAILABLE))
 CARD_FIELDS = ("title", "brand", "categories", "price", "url", "image_url")
+_card_of = attrgetter(*CARD_FIELDS)
 # What the remembered filters may weigh, for each slot. One weighs 1 to 6 bytes.
 FILTER_BYTES = 64
 # After more changes than this, what was worked out from the catalogue is better worked out anew.
@@ -66,34 +70,34 @@ class Catalogue:
         )
         self._offers.clear()
 
-    def list_item(self, slot: int, product: int, item: Item) -> None:
-        self._listed += not self._is_listed(slot)
-        self.status[slot] = AVAILABLE if item.available else UNAVAILABLE
-        # A group's id stands for its variants in the models, so it borrows the first one's description.
-        lends = self.status.item(product) == UNLISTED and item.item_id <= self._lenders.get(
-            product, item.item_id
-        )
-        if lends:
-            self._lenders[product] = item.item_id
-        for described in (slot, product) if lends else (slot,):
-            self.labels.assign(described, item)
-            self.price[described] = np.nan if item.price is None else item.price
-            self.listed_at[described] = item.listed_at
-        card = orjson.dumps([getattr(item, name) for name in CARD_FIELDS])
-        self._cards[slot] = np.frombuffer(card, np.uint8)
-        self._regroup(slot, product)
-        self._changed(product)
+    def list_items(self, items: dict[int, Item], groups: dict[int, int]) -> None:
+        """List items by slot. `groups` has the product of each that is a variant."""
+        slots, described = list(items), dict(items)
+        self._set_status(slots, [AVAILABLE if item.available else UNAVAILABLE for item in items.values()])
+        for slot, product in groups.items():
+            # A group's id stands for its variants in the models, so it borrows the first one's description.
+            item_id = items[slot].item_id
+            if self.status.item(product) == UNLISTED and item_id <= self._lenders.get(product, item_id):
+                self._lenders[product], described[product] = item_id, items[slot]
+        self.labels.assign(described)
+        self.price[list(described)] = [
+            np.nan if item.price is None else item.price for item in described.values()
+        ]
+        self.listed_at[list(described)] = [item.listed_at for item in described.values()]
+        self._set_cards(slots, map(orjson.dumps, map(_card_of, items.values())))
+        products = [groups.get(slot, slot) for slot in slots]
+        for position in np.flatnonzero(self.product_of[slots] != products):
+            self._regroup(slots[position], products[position])
+        self._changed(products)
 
-    def delete_item(self, slot: int) -> None:
-        self._listed -= self._is_listed(slot)
-        self.status[slot] = DELETED
-        self._cards[slot] = []
-        self._changed(int(self.product_of[slot]))
+    def delete_items(self, slots: list[int], status: int = DELETED) -> None:
+        self._set_status(slots, status)
+        self._set_cards(slots, [b""] * len(slots))
+        self._changed(self.product_of[slots].tolist())
 
-    def unlist_item(self, slot: int) -> None:
-        self.list_item(slot, slot, Item(""))
-        self.delete_item(slot)
-        self.status[slot] = UNLISTED
+    def unlist_items(self, slots: list[int]) -> None:
+        self.list_items(dict.fromkeys(slots, Item("")), {})
+        self.delete_items(slots, UNLISTED)
 
     def sight(self, slots: Slots) -> None:
         """Note items that a trusted event named."""
@@ -139,8 +143,18 @@ class Catalogue:
     def _shows_unlisted(self) -> bool:
         return self._admit_unlisted or not self._listed
 
-    def _is_listed(self, slot: int) -> bool:
-        return self.status.item(slot) in (AVAILABLE, UNAVAILABLE)
+    def _set_status(self, slots: list[int], status: list[int] | int) -> None:
+        self._listed -= int(_IS_LISTED[self.status[slots]].sum())
+        self.status[slots] = status
+        self._listed += int(_IS_LISTED[self.status[slots]].sum())
+
+    def _set_cards(self, slots: list[int], cards: Iterable[bytes]) -> None:
+        # One at a time: each of orjson's results has kilobytes of room to spare.
+        joined, lengths = bytearray(), []
+        for card in cards:
+            joined += card
+            lengths.append(len(card))
+        self._cards.replace(slots, np.frombuffer(joined, np.uint8), lengths)
 
     def _eligible(self) -> Mask:
         eligible: Mask = self.status == AVAILABLE
@@ -164,8 +178,6 @@ class Catalogue:
 
     def _regroup(self, slot: int, product: int) -> None:
         former = self.product_of.item(slot)
-        if former == product:
-            return
         if former != slot:
             self.variants[former].discard(slot)
             if not self.variants[former]:
@@ -175,10 +187,10 @@ class Catalogue:
         self.product_of[slot] = product
         self.grouping_revision += 1
 
-    def _changed(self, product: int | None) -> None:
+    def _changed(self, products: list[int] | None) -> None:
         self._offers.clear()
-        # The first listing and the last decide whether all the unlisted items are shown.
-        if product is None or self.relisted is None or len(self.relisted) == FEW_CHANGES or self._listed <= 1:
+        if products is None or self.relisted is None or len(self.relisted) + len(products) > FEW_CHANGES:
             self.relisted = None
         else:
-            self.relisted.append(product)
+            # The first listing and the last decide whether all the unlisted items are shown.
+            self.relisted = self.relisted + products if self._listed > len(products) else None

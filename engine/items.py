@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 
 
-@dataclass(frozen=True, slots=True)
+# Not frozen, which would make each five times as dear to create.
+@dataclass(slots=True)
 class Item:
     """One listed item. Items that share a `group_id` are variants of one product."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -50,12 +51,20 @@ class Labels:
             return self._numbers.get(label, UNKNOWN_LABEL)
         return -2 - stable_key(repr(label)) // 2
 
-    def assign(self, slot: int, item: Item) -> None:
-        """Replace a slot's labels with an item's."""
-        codes = [self._number(("brand", item.brand)) if item.brand else NO_BRAND]
-        codes += [self._number(("category", name)) for name in dict.fromkeys(item.categories)]
-        codes += [self.code((f"attribute:{name}", value)) for name, value in item.attributes.items()]
-        self._rows[slot] = codes
+    def assign(self, items: dict[int, Item]) -> None:
+        """Replace each slot's labels with its item's."""
+        # Items share most of their labels.
+        number, code = cache(self._number), cache(self.code)
+        codes, lengths = [], []
+        for item in items.values():
+            row = [number(("brand", item.brand)) if item.brand else NO_BRAND]
+            for name in dict.fromkeys(item.categories):
+                row.append(number(("category", name)))
+            for name, value in item.attributes.items():
+                row.append(code((f"attribute:{name}", value)))
+            codes += row
+            lengths.append(len(row))
+        self._rows.replace(list(items), np.array(codes, np.int64), lengths)
 
     def matching(self, labels: Iterable[Label], slots: Slots) -> Mask:
         """Which of the slots have any of the labels."""

@@ -3,7 +3,6 @@
 from struct import Struct
 
 import numpy as np
-from numba.extending import register_jitable
 
 from engine.arrays import Array, kernel
 from engine.history import AT, CODE, SLOT, Events
@@ -24,7 +23,7 @@ def unpack(packed: bytes) -> Events:
     return _widened(np.frombuffer(packed, np.uint32))
 
 
-@register_jitable
+@kernel
 def _words(slot: int, code: int, at: int) -> tuple[int, int, int]:
     return slot << 4 | code + 8, at >> 32, at & _LOW
 

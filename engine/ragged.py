@@ -20,12 +20,14 @@ class Ragged:
     def __getitem__(self, slot: int) -> Array:
         return self.values[self.spans.item(slot, 0) : self.spans.item(slot, 1)]
 
-    def __setitem__(self, slot: int, row: Array | list[int]) -> None:
-        if self._used + len(row) > len(self.values):
-            self._compact(len(row))
-        start, self._used = self._used, self._used + len(row)
-        self.values[start : self._used] = row
-        self.spans[slot, 0], self.spans[slot, 1] = start, self._used
+    def replace(self, slots: list[int], values: Array, lengths: list[int]) -> None:
+        """Give distinct slots new rows, which lie end to end in `values`."""
+        if self._used + len(values) > len(self.values):
+            self._compact(len(values))
+        edges = self._used + np.cumsum([0, *lengths])
+        self.values[self._used : edges[-1]] = values
+        self.spans[slots] = np.column_stack((edges[:-1], edges[1:]))
+        self._used += len(values)
 
     def _compact(self, room: int) -> None:
         """Drop the rows that were replaced, and leave room for a quarter as much again."""

@@ -71,22 +71,23 @@ class Shop:
         self.popular.touch(product_of[slots])
 
     def list_items(self, items: Iterable[Item]) -> None:
-        for item in items:
-            slot = self.vocabulary.add(item.item_id)
-            product = self.vocabulary.add(item.group_id) if item.group_id else slot
-            self.make_room()
-            self.catalogue.list_item(slot, product, item)
+        add = self.vocabulary.add
+        by_slot = {add(item.item_id): item for item in items}
+        groups = {slot: add(item.group_id) for slot, item in by_slot.items() if item.group_id}
+        self.make_room()
+        if by_slot:
+            self.catalogue.list_items(by_slot, groups)
         if len(self.catalogue.labels) > len(self.label_shares):
             self.label_shares = np.zeros((2 * len(self.catalogue.labels), 2), np.float32)
 
     def delete_items(self, item_ids: Iterable[str]) -> None:
-        for slot in self.slots(item_ids).tolist():
-            self.catalogue.delete_item(slot)
+        if slots := list(set(self.slots(item_ids).tolist())):
+            self.catalogue.delete_items(slots)
 
     def unlist_items(self, item_ids: Iterable[str]) -> None:
         """As if they had never been listed, which unlike a deletion leaves them to their events."""
-        for slot in self.slots(item_ids).tolist():
-            self.catalogue.unlist_item(slot)
+        if slots := list(set(self.slots(item_ids).tolist())):
+            self.catalogue.unlist_items(slots)
 
     def meet(self, item_id: str) -> int | None:
         """The slot of an id that may be made up. Only so many get one, or a browser could fill memory."""

@@ -114,7 +114,7 @@ class RankerTrainer:
         # Drawn once, since a batch's worth takes as long to draw as to learn from.
         noise = torch.randn(2 * BATCH_LISTS * int(np.diff(lists.starts).max()), sample.shape[1])
         level = config.noise * min(1, FEW_VISITS / float(lists.shares.sum())) ** 0.5
-        self._noise = (noise * level * sample.std(0).clamp(min=0.1)).to(self._device)
+        self._noise: Tensor = (noise * level * sample.std(0).clamp(min=0.1)).to(self._device)
 
     def fit(self, learned: Array, judged: Array, watcher: Watcher) -> Fitted:
         """Learn from some lists and stop by others. A best step of 0 means that the plain rule won."""
@@ -149,7 +149,7 @@ class RankerTrainer:
 
     def _blurred(self, logs: Tensor) -> Tensor:
         """On few examples a network would know each item by its exact counts, and learn who bought it."""
-        start = self._random.integers(len(self._noise) - len(logs))
+        start = int(self._random.integers(len(self._noise) - len(logs)))
         return logs + self._noise[start : start + len(logs)]
 
     def _losses(self, model: Callable[[Tensor], Tensor], lists: Array) -> Tensor:

@@ -26,6 +26,7 @@ MAX_PRICE = 1e15
 SLICE_ROWS = 2_000
 
 _FIELDS = [field.name for field in fields(Item)]
+_CATEGORIES, _ATTRIBUTES = _FIELDS.index("categories"), _FIELDS.index("attributes")
 # JSON comes back as text, since orjson decodes it several times faster.
 _COLUMNS = [
     sa.cast(column, sa.Text) if isinstance(column.type, sa.JSON) else column
@@ -111,11 +112,15 @@ def all_items(database: Database) -> Iterator[Item]:
 
 
 def changed_items(
-    database: Database, after_revision: int = -1, up_to_revision: int | None = None
+    database: Database, after_revision: int = -1, up_to_revision: int | None = None, *, brief: bool = False
 ) -> Iterator[ItemChanges]:
-    """Slices of the items that changed after a revision, oldest change first."""
+    """Slices of the items that changed after a revision, oldest change first.
+
+    `brief` leaves out their descriptions, which are long, and which serving does not read.
+    """
     order = (items.c.revision, items.c.item_id)
-    changed = sa.select(*_COLUMNS, items.c.deleted, items.c.revision).order_by(*order).limit(SLICE_ROWS)
+    columns = [sa.null() if brief and column is items.c.description else column for column in _COLUMNS]
+    changed = sa.select(*columns, items.c.deleted, items.c.revision).order_by(*order).limit(SLICE_ROWS)
     if up_to_revision is not None:
         changed = changed.where(items.c.revision <= up_to_revision)
     unread = items.c.revision > after_revision
@@ -158,18 +163,7 @@ def save_items(
 
 
 def _item(row: Sequence[Any]) -> Item:
-    item_id, title, description, brand, categories, price, available, url, image_url, group_id = row[:10]
-    return Item(
-        item_id,
-        title,
-        description,
-        brand,
-        tuple(orjson.loads(categories)),
-        price,
-        available,
-        url,
-        image_url,
-        group_id,
-        orjson.loads(row[10]),
-        row[11],
-    )
+    values = list(row[: len(_FIELDS)])
+    values[_CATEGORIES] = tuple(orjson.loads(values[_CATEGORIES]))
+    values[_ATTRIBUTES] = orjson.loads(values[_ATTRIBUTES])
+    return Item(*values)

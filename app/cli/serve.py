@@ -84,6 +84,7 @@ def create_worker() -> "ASGIApp":
     settings = load_settings()
     configure_logging(settings)
     application = create_application(settings)
+    gc.freeze()
     gc.set_threshold(20_000, 10, 10)
     gc.enable()
     # A thread back from SQL waits this long for a busy loop to hand over the GIL.

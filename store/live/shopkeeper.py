@@ -32,7 +32,7 @@ class ShopKeeper:
         """Apply the catalogue's changes a slice at a time, so that requests go on between slices."""
         revision = await self._lane.run(self._head)
         after = self._items_revision if self._items_revision <= revision else -1  # else it was restored
-        slices = changed_items(self._database, after, revision)
+        slices = changed_items(self._database, after, revision, brief=True)
         while changed := await self._lane.run(lambda: next(slices, None)):
             changed.apply_to(self._shop)
         self._items_revision = revision

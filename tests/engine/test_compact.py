@@ -20,7 +20,8 @@ def test_ragged_rows_are_the_last_ones_written(writes):
     ragged, expected = Ragged(np.int64), {slot: [] for slot in range(SLOTS)}
     ragged.grow(SLOTS)
     for slot, row in writes:
-        ragged[slot] = expected[slot] = row
+        ragged.replace([slot], np.array(row), [len(row)])
+        expected[slot] = row
         assert {slot: ragged[slot].tolist() for slot in expected} == expected
 
 
@@ -28,7 +29,7 @@ def test_rewriting_a_row_does_not_grow_memory():
     ragged = Ragged(np.int64)
     ragged.grow(SLOTS)
     for number in range(5000):
-        ragged[number % SLOTS] = [number] * 10
+        ragged.replace([number % SLOTS], np.full(10, number), [10])
     assert len(ragged.values) < 2 * 10 * SLOTS
 
 
