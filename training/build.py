@@ -35,9 +35,8 @@ HIDDEN_SHARE = 0.08
 LEAST_LISTS = 60
 JUDGE_GROUPS = 7
 JUDGED_LISTS = 3000
+# With fewer examples the members disagree so much that each group of judges gets one.
 FEW_LISTS = 8000
-# Each member costs a request time, and the more examples there are, the less they disagree.
-COMMITTEE_FOR_FEW, COMMITTEE_FOR_MANY = 7, 2
 # Popular candidates cost each request time. They are cut if so few of so many lists gain by them.
 TELLING_LISTS, PAYING_SHARE = 2000, 0.003
 MANY_QUERIES = 30_000
@@ -124,7 +123,7 @@ class Build:
         self.report["owed_to_popularity"] = round(collector.owed_to_popularity / len(users), 4)
         lists, shuffled = collector.lists(), self._random.permutation(np.unique(users))
         groups = np.array_split(shuffled, min(max(JUDGE_GROUPS, len(users) // JUDGED_LISTS), len(shuffled)))
-        size = COMMITTEE_FOR_FEW if len(users) < FEW_LISTS else COMMITTEE_FOR_MANY
+        size = JUDGE_GROUPS if len(users) < FEW_LISTS else self.recipe.members
         for number, judges in enumerate(groups[:size]):
             judged = np.isin(users, judges)
             ranker = RankerTrainer(self.recipe.ranker, lists, self.recipe.seed + number)

@@ -276,3 +276,17 @@ def test_items_with_neither_events_nor_text_take_no_room_in_the_models(tmp_path)
     texts[snapshot.item_ids.index("i999"), 0] = 1
     slots = begin(snapshot, tmp_path, texts=texts).space.slots
     assert {snapshot.item_ids[slot] for slot in slots} == {f"i{number}" for number in (*range(120), 999)}
+
+
+def test_popular_candidates_are_cut_only_where_nobody_buys_them(tmp_path, monkeypatch):
+    monkeypatch.setattr("training.build.TELLING_LISTS", 100)
+    loyal = [
+        (f"u{user}", f"i{user % 12 * 10}", "view", START - DAY) for user in range(240)
+    ] + clustered_rows()
+    # Each day has a new item that everyone buys, and that no model can have learned.
+    fickle = [
+        (user, f"craze{at // DAY}" if event == "buy" else item, event, at) for user, item, event, at in loyal
+    ]
+    cut, kept = Trial(loyal, tmp_path / "loyal"), Trial(fickle, tmp_path / "fickle")
+    assert (cut.bundle.manifest.popularity_pays, kept.bundle.manifest.popularity_pays) == (False, True)
+    assert min(cut.recall("auto", "unseen"), kept.recall("auto", "unseen")) > 0.6
