@@ -16,6 +16,8 @@ NEWEST_PER_LABEL = 6
 # The catalogue is scanned again after this long, or this many events, for each 100,000 items.
 RESCAN_AFTER = 2 * SECOND
 RESCAN_EVENTS = 4096
+# Where requests are far apart, as in a training's replay, each would pay for a scan of a large catalogue.
+REQUESTS_SHARING_A_SCAN = 20
 NO_SHARE = 1e-9
 
 
@@ -25,7 +27,7 @@ class Popular:
     def __init__(self, vocabulary: Vocabulary, catalogue: Catalogue, trends: Trends) -> None:
         self._vocabulary, self._catalogue, self._trends = vocabulary, catalogue, trends
         self._touched: list[Slots] = []
-        self._events_since_scan = 0
+        self._events_since_scan = self._requests_since_scan = 0
         self._scanned_at = self._clock = -1
         self._changes_seen = 0
         self.scales = self.weights = np.zeros(0)
@@ -43,13 +45,8 @@ class Popular:
         """Bring everything up to a moment."""
         clock, relisted = self._trends.clock(at), self._catalogue.relisted
         moved = self._events_since_scan or clock != self._clock or relisted
-        due = relisted is None or (
-            moved
-            and (
-                abs(at - self._scanned_at) >= self._size * RESCAN_AFTER
-                or self._events_since_scan > self._size * RESCAN_EVENTS
-            )
-        )
+        self._requests_since_scan += 1
+        due = relisted is None or (moved and self._is_stale(at))
         changed = relisted[self._changes_seen :] if relisted else []
         if not (due or changed or self._touched or clock != self._clock):
             return
@@ -58,7 +55,7 @@ class Popular:
         offered = self._catalogue.offer().products
         if due:
             self._choose(np.flatnonzero(offered).astype(np.int32), newest=relisted != [])
-            self._scanned_at, self._events_since_scan = at, 0
+            self._scanned_at, self._events_since_scan, self._requests_since_scan = at, 0, 0
             self._catalogue.relisted, self._changes_seen = [], 0
         elif changed:
             tables = self.trending_by_label.ravel(), self.newest_by_label.ravel()
@@ -86,6 +83,13 @@ class Popular:
     @property
     def _size(self) -> int:
         return 1 + len(self._vocabulary.ids) // 100_000
+
+    def _is_stale(self, at: int) -> bool:
+        size = self._size
+        return self._events_since_scan > size * RESCAN_EVENTS or (
+            abs(at - self._scanned_at) >= size * RESCAN_AFTER
+            and self._requests_since_scan > (size - 1) * REQUESTS_SHARING_A_SCAN
+        )
 
     def _shares(self, products: Slots) -> Array:
         return _shares(self._trends.by_product, self.weights, self._vocabulary.keys, products)

@@ -2,6 +2,7 @@ import random
 
 from engine.events import DAY, HOUR, SECOND, Behaviors, Event
 from engine.items import Item
+from engine.popular import Popular
 from engine.recommender import Engine
 from engine.rules import Rules
 from engine.saved_trends import SavedTrends
@@ -139,3 +140,13 @@ def test_a_steady_seller_stays_a_candidate_through_a_days_crazes():
     assert "staple" not in ids(trending(shop, k=200))
     selection = Selection(shop, shop.shopper(None, []), Rules(at=START))
     assert shop.vocabulary.slots["staple"] in Engine(shop, None).ranking.describe(selection).slots
+
+
+def test_sparse_requests_share_a_scan_of_a_large_catalogue_and_still_see_news(monkeypatch):
+    shop, scans, choose = shop_after(crowd("old", 3, START)), [], Popular._choose
+    shop.slots(map(str, range(100_000)))
+    monkeypatch.setattr(Popular, "_choose", lambda *given, **named: scans.append(choose(*given, **named)))
+    for hour in range(1, 43):
+        shop.observe(crowd(f"new{hour}", 4, START + hour * HOUR))
+        assert ids(trending(shop, at=START + hour * HOUR, k=1)) == [f"new{hour}"]
+    assert len(scans) == 2
