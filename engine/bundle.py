@@ -21,7 +21,11 @@ class Bundle:
         self.version = manifest.version
         files = [folder / name for name in manifest.checksums if name != USER_FILE]
         self.arrays = {file.stem: _mapped(file) for file in files if file.suffix == ".npy"}
-        self.networks = {file.stem: Network(file) for file in files if file.suffix == ".onnx"}
+        self.networks = {
+            file.stem: Network(file, one_shape=file.stem.endswith("_user"))
+            for file in files
+            if file.suffix == ".onnx"
+        }
         self.indexes = {
             file.stem: VectorIndex.load(file, self.arrays[file.stem])
             for file in files

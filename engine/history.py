@@ -44,6 +44,15 @@ def settle(events: Events, keys: NDArray[np.int64]) -> Events:
     return events if len(events) <= VERBATIM_EVENTS else events[bounded(events)]
 
 
+@kernel
+def is_settled(events: Events, added: int) -> bool:
+    """Whether settled events are still so with their last ones added: each came later than all before it."""
+    for position in range(max(len(events) - added, 1), len(events)):
+        if events[position, AT] <= events[position - 1, AT]:
+            return False
+    return len(events) <= VERBATIM_EVENTS
+
+
 def bounded(events: Events) -> Mask:
     """Which to keep: the newest events, and one for each of a behavior's newest ITEM_LIMIT items.
 

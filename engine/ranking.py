@@ -1,5 +1,6 @@
 """`auto`: gathers candidates from every source, describes them, and has the ranker score them."""
 
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,8 @@ RANKED_WHOLE = 200
 SCORED_WHOLE = 4000
 # Opinions of a list this short, such as past purchases, are kept with the shopper.
 FEW_NAMED = 40
+
+_NO_LEANINGS = nullcontext(NO_SLOTS)
 
 
 class Quotas(NamedTuple):
@@ -79,12 +82,13 @@ class Ranking:
         appraiser = Appraiser(trained, shopper, summary) if trained else None
         found = appraiser.shortlist.slots[: appraiser.shortlist.retrieved] if appraiser else NO_SLOTS
         keep = not selection.rules.filter if slots is None else len(slots) <= FEW_NAMED
-        with leanings(labels, touched, shop.label_shares) as leaned_to:
+        catalogued = shop.catalogue.has_items
+        with leanings(labels, touched, shop.label_shares) if catalogued else _NO_LEANINGS as leaned_to:
             if slots is None:
                 slots = self._candidates(selection, own, found, appraiser, leaned_to)
             ranks = locate(slots, own, shop.marks)
             rows = features.describe_history(touched, ranks, selection.at)
-            if shop.catalogue.has_items:
+            if catalogued:
                 features.add_catalogue(
                     rows, slots, labels.table, shop.label_shares, shop.catalogue.price, touched
                 )

@@ -9,6 +9,7 @@ from engine.history import (
     Events,
     Summary,
     cancel,
+    is_settled,
     settle,
     summarize,
 )
@@ -55,9 +56,10 @@ class Shopper:
     def events(self) -> Events:
         """The bounded history, oldest first."""
         events = unpack(self._packed)
-        if self._unsorted:
+        if self._unsorted and not is_settled(events, self._unsorted):
             events = settle(events, self._shop.vocabulary.keys)
-            self._packed, self._unsorted = pack(events), 0
+            self._packed = pack(events)
+        self._unsorted = 0
         return events
 
     def summary(self) -> Summary:
