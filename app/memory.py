@@ -1,11 +1,14 @@
 """Keeps a long-running worker near the memory that it really uses."""
 
+import asyncio
 import ctypes
 import platform
 import sys
 
 # glibc's names for them, from malloc.h.
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
+
+RELEASE_SECONDS = 10
 
 _glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
@@ -22,6 +25,13 @@ def economize() -> None:
 
 
 def release_freed() -> None:
-    """Give the system the free pages that loading left in the middle of the heap."""
+    """Give the system the free pages in the middle of the heap."""
     if _glibc:
         _glibc.malloc_trim(0)
+
+
+async def keep_releasing() -> None:
+    """A retired model or a burst of writes leaves such pages behind."""
+    while True:
+        await asyncio.sleep(RELEASE_SECONDS)
+        await asyncio.to_thread(release_freed)

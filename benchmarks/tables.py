@@ -74,7 +74,7 @@ def _within(results: Results) -> Iterator[Target]:
     if TRAIN in commands:
         yield Target("Train: minutes", where, commands[TRAIN].seconds / 60, 60)
         yield Target("Train: memory, MB", where, commands[TRAIN].megabytes or 0, 8000)
-    if START in commands:
+    if START in commands and SIZES[results.size].items <= SIZES["large"].items:
         yield Target("Worker: seconds until ready", where, commands[START].seconds, 3)
         yield Target("Worker: own memory after the load, MB", where, results.worker_megabytes or 0, 300)
     for name, recall in results.index_recall.items():

@@ -44,7 +44,7 @@ class Catalogue:
     def __init__(self, admit_unlisted: bool) -> None:
         self._admit_unlisted = admit_unlisted
         self._cards = Ragged(np.uint8)
-        self._listed = 0
+        self.listed = 0
         self._lenders: dict[int, str] = {}
         self._offers: dict[Filter | None, Offer] = {}
         self.labels = Labels()
@@ -137,16 +137,16 @@ class Catalogue:
 
     @property
     def has_items(self) -> bool:
-        return self._listed > 0
+        return self.listed > 0
 
     @property
     def _shows_unlisted(self) -> bool:
-        return self._admit_unlisted or not self._listed
+        return self._admit_unlisted or not self.listed
 
     def _set_status(self, slots: list[int], status: list[int] | int) -> None:
-        self._listed -= int(_IS_LISTED[self.status[slots]].sum())
+        self.listed -= int(_IS_LISTED[self.status[slots]].sum())
         self.status[slots] = status
-        self._listed += int(_IS_LISTED[self.status[slots]].sum())
+        self.listed += int(_IS_LISTED[self.status[slots]].sum())
 
     def _set_cards(self, slots: list[int], cards: Iterable[bytes]) -> None:
         # One at a time: each of orjson's results has kilobytes of room to spare.
@@ -193,4 +193,4 @@ class Catalogue:
             self.relisted = None
         else:
             # The first listing and the last decide whether all the unlisted items are shown.
-            self.relisted = self.relisted + products if self._listed > len(products) else None
+            self.relisted = self.relisted + products if self.listed > len(products) else None

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from app.metrics import counted
 from app.service import Service
+from engine.items import Item
 from store import users
 from store.events import append
 from store.live.redis_cache import RedisCache
@@ -110,6 +111,9 @@ def test_ever_new_users_stay_within_the_budget(tmp_path):
             before = lookups("sql")
             assert await seen(worker) == ["a"]
             assert lookups("sql") == before + 1
+            worker.shop.list_items(Item(f"listed{number}") for number in range(5000))
+            await seen(worker, "one more")
+            assert 2**18 < worker.shoppers.nbytes <= 2**19
 
     asyncio.run(scenario())
 

@@ -14,7 +14,7 @@ from fastapi.exception_handlers import http_exception_handler
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
-from app import measuring
+from app import measuring, memory
 from app.console import site
 from app.http import (
     browser,
@@ -62,6 +62,7 @@ BACKGROUND: list[Callable[[Service], Awaitable[None]]] = [
     lambda service: service.recorder.tend_marks(),
     lambda service: service.shopkeeper.keep_checkpoint(),
     Service.keep_pruning,
+    lambda _: memory.keep_releasing(),
     measuring.keep_saving,
     measuring.keep_tallying,
     measuring.keep_experimenting,

@@ -18,6 +18,7 @@ from store.values import user_digest
 ENTRY_BYTES = 400
 NEWS_BYTES = 400
 MAX_NEWS = 256
+LISTING_BYTES = 320
 WRITE_SLOTS = 1 << 18
 
 Source = Literal["memory", "redis", "sql"]
@@ -44,7 +45,10 @@ class _Entry:
 
 
 class Shoppers:
-    """The least recently read shoppers leave first, once they weigh more than `max_bytes`."""
+    """The least recently read shoppers leave first, once they weigh more than `max_bytes`.
+
+    The catalogue takes up to half of that, so that listing items does not make a worker larger.
+    """
 
     def __init__(
         self,
@@ -169,7 +173,8 @@ class Shoppers:
             self._evict()
 
     def _evict(self) -> None:
-        while self.nbytes > self._max_bytes:
+        room = max(self._max_bytes - LISTING_BYTES * self._shop.catalogue.listed, self._max_bytes // 2)
+        while self.nbytes > room:
             self._drop(next(iter(self._entries)))
 
     def _drop(self, digest: str) -> None:
