@@ -21,7 +21,7 @@ def registry(installation):
 def publish(registry, tmp_path):
     """Publishes the least that loads as a bundle."""
     (tmp_path / IDS_FILE).write_text('["a"]')
-    np.save(tmp_path / USER_FILE, np.ones(3))
+    np.save(tmp_path / USER_FILE, np.zeros(1, [("key", "<i8")]))
     seal(tmp_path, Manifest(version="", behaviors=DEFAULT_BEHAVIORS, snapshot_at=0, position=0))
     return lambda *versions, **options: [
         publish_copy(registry, tmp_path, version, **options) for version in versions
