@@ -105,9 +105,8 @@ def trend_counts(installation):
 
 def trends_by_item(installation):
     shop = checkpointed(installation)
-    return shop.trends.by_item[shop.slots(sorted(shop.vocabulary.ids))] * shop.trends.scales(
-        shop.trends.newest
-    )
+    scales, _ = shop.trends.measures(shop.trends.newest)
+    return shop.trends.by_item[shop.slots(sorted(shop.vocabulary.ids))] * scales
 
 
 def listed(installation, field):
