@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from app.demo.shop import ShopSize, write_shop
+from store.locks import Lock, wait_for_lock
 from store.runs import latest_run
 from tests.faults.traffic import IS_FULL, Traffic, private_megabytes
 from tests.support.nextbuy import COMMAND, Installation
@@ -134,7 +135,9 @@ def train_another_shop(folder, size):
 
 def test_swaps_fail_no_request_mix_no_ids_and_leak_no_memory(site, registry, trained_shop, tmp_path):
     def swap(number):
-        version = publish_copy(registry, bundles[number % len(bundles)], f"swap-{number}").version
+        # As a training does, or the server's tidying could take the upload for an abandoned one.
+        with wait_for_lock(registry.database, Lock.TRAINING):
+            version = publish_copy(registry, bundles[number % len(bundles)], f"swap-{number}").version
         wait_for_version(server, version)
 
     def mapped_versions():
